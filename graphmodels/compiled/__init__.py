@@ -1,0 +1,1 @@
+"""What every numba kernel stands on: the decorator, SIMD lanes and threads."""

@@ -1,0 +1,60 @@
+"""Run kernels side by side.
+
+Kernels release the GIL, so plain threads do. Unlike numba's own thread pools, these are safe to use from
+several threads at once and after a fork, and they cost no compile time.
+"""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def thread_count() -> int:
+    """What ``numba.set_num_threads`` chose, or else ``NUMBA_NUM_THREADS``, or else the number of cores."""
+    try:
+        numba.threading_layer()
+    except ValueError:  # nothing was chosen, and asking would start numba's own threads
+        return numba.config.NUMBA_NUM_THREADS
+    return numba.get_num_threads()
+
+
+def in_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """``[function(item) for item in items]``, shared between the caller and the pool."""
+    n_helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
+    if n_helpers == 0:
+        return [function(item) for item in items]
+    outcomes: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def drain() -> None:
+        for index in waiting:
+            outcomes[index] = function(items[index])
+
+    helpers = [_pool().submit(drain) for _ in range(n_helpers)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():  # one that never started has nothing left to do, so nesting cannot hang
+            helper.result()
+    return outcomes
+
+
+def spans(total: int, smallest: int, most: int = 16) -> list[tuple[int, int]]:
+    """Split ``range(total)`` into a power of two of equal spans. The thread count plays no part."""
+    count = 1 << (max(1, min(most, total // max(smallest, 1))).bit_length() - 1)
+    return [(total * part // count, total * (part + 1) // count) for part in range(count)]
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="graphmodels")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)

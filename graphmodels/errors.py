@@ -1,0 +1,17 @@
+"""The errors that a caller may want to tell apart. Each is a ``ValueError``."""
+
+
+class ImpossibleError(ValueError):
+    """The hard constraints and the evidence leave no labelling."""
+
+
+class NotApplicableError(ValueError):
+    """A solver cannot take this model or task. The message names one that can."""
+
+
+class TooLargeError(NotApplicableError):
+    """Exact inference would need more memory than it is allowed."""
+
+
+class FormatError(ValueError):
+    """A file is damaged, or is not what it should be."""

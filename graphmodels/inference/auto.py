@@ -1,0 +1,120 @@
+"""The default solver: it looks at the model, and combines the others."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from graphmodels.arrays import Bools, Ints
+from graphmodels.errors import TooLargeError
+from graphmodels.inference.annealing import Annealing
+from graphmodels.inference.exact import Exact
+from graphmodels.inference.gibbs import Gibbs
+from graphmodels.inference.icm import polish
+from graphmodels.inference.lbp import LBP
+from graphmodels.inference.moves import Expansion
+from graphmodels.inference.neighbourhoods import Neighbourhoods
+from graphmodels.inference.run import Beliefs, Draws, Run
+from graphmodels.inference.trws import TRWS
+
+_EXACT_ENTRIES_PER_SECOND = 5e7  # low, so that slow machines keep to the limit too
+_DEFAULT_SECONDS = 2.0
+_LARGE = 20_000  # variables: from here on, single-site and exact moves are too slow to be worth the wait
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Auto:
+    """The best answer within the time limit or, without one, within a fixed and repeatable amount of work.
+
+    Evidence and forced values are simplified away, and the model, or each small component of it, is solved
+    exactly if that is affordable. Otherwise `solve` runs a cut on binary models, then TRW-S and expansion,
+    and then anneals, merges the outcomes and re-solves parts of low treewidth exactly. It stops as soon as
+    the answer is proved. `marginals` falls back on BP, and `sample` on Gibbs sampling.
+    """
+
+    name: ClassVar[str] = "auto"
+
+    def minimise(self, run: Run) -> bool:
+        large, pairwise = run.graph.n_variables > _LARGE, run.packed.is_pairwise
+        binary = pairwise and run.graph.variables.most_states == 2
+        if large and binary and _used(run, Expansion(max_iter=1)).minimise(run) and run.proved:
+            return True
+        with contextlib.suppress(TooLargeError):
+            converged = _affordable(run).minimise(run)
+            run.used.append("exact")
+            return converged
+        if not large or run.time_limit is not None:
+            Neighbourhoods(run).settle_small_components(run.start, 2**16)
+        stages: list[Any] = [TRWS(max_iter=60, tol=0.01) if large else TRWS(tol=0.002)]
+        if pairwise and not (large and (binary or run.time_limit is None)):
+            stages.insert(0 if binary else 1, Expansion(max_iter=3))
+        if large and run.time_limit is not None:
+            stages.append(TRWS(max_iter=100_000, tol=1e-5))
+        converged = False
+        for stage in stages:
+            if not (run.proved or (run.history and run.out_of_time)):
+                converged = _used(run, stage).minimise(run)
+        if not run.proved:
+            polish(run, run.start)
+        if run.proved or run.out_of_time or (large and run.time_limit is None):
+            return run.proved or converged
+        return self._search(run)
+
+    def marginalise(self, run: Run) -> Beliefs:
+        with contextlib.suppress(TooLargeError, TimeoutError):
+            beliefs = _affordable(run).marginalise(run)
+            run.used.append("exact")
+            return beliefs
+        run.history.clear()  # so that BP gets its first iteration even if the time is up
+        beliefs = _used(run, LBP(tol=1e-4)).marginalise(run)
+        if beliefs.converged or run.out_of_time or run.graph.n_variables > _LARGE:
+            return beliefs
+        run.used.append("damped lbp")
+        return LBP(max_iter=500, tol=1e-4, damping=0.5).marginalise(run)
+
+    def draw(self, run: Run, n: int) -> Draws:
+        with contextlib.suppress(TooLargeError):
+            draws = _affordable(run).draw(run, n)
+            run.used.append("exact")
+            return draws
+        return _used(run, Gibbs()).draw(run, n)
+
+    def maximise_marginal(self, run: Run, chosen: Bools) -> Ints:
+        return Exact().maximise_marginal(run, chosen)
+
+    def _search(self, run: Run) -> bool:
+        """Rounds of: anneal afresh, improve the outcome part by part, and merge it into the best."""
+        run.used += ["annealing", "exact parts"]
+        around, timed = Neighbourhoods(run), run.time_limit is not None
+        size = len(run.packed.scope) + len(run.packed.unary)
+        round_number, last_gain = 0, 0
+        while not (run.proved or run.out_of_time) and (timed or round_number < _ROUNDS):
+            before, labels = run.energy, run.start
+            effort = 2 ** min(round_number // 2, round_number % 5 + 1) if timed else 1
+            clique = 2.0 ** (9 + effort.bit_length())
+            if round_number:
+                hotter = 2.0 ** run.rng.uniform(-1, 1) if timed else 1.0
+                Annealing(effort * max(20, min(300, 2_000_000 // size))).anneal(run, labels, hotter)
+            energy, failures = run.offer(labels), 0
+            for _ in run.iterations(30 if timed else 4):
+                around.improve(labels, clique)
+                previous, energy = energy, run.offer(labels)
+                failures = 0 if energy < previous else failures + 1
+                if failures == 3:
+                    break
+            best = run.start
+            around.fuse(best, labels, 2.0**16)
+            run.offer(best)
+            round_number += 1
+            last_gain = round_number if run.energy < before else last_gain
+        return run.proved or (not timed and last_gain < round_number)
+
+
+def _affordable(run: Run) -> Exact:
+    seconds = _DEFAULT_SECONDS if run.time_limit is None else run.time_limit
+    return Exact(max_memory=2 * 2**30, max_work=max(seconds * _EXACT_ENTRIES_PER_SECOND, 1e5))
+
+
+def _used(run: Run, solver: Any) -> Any:
+    run.used.append(solver.name)
+    return solver

@@ -1,0 +1,172 @@
+"""The protocol between the driver and a solver.
+
+A solver is any object with a ``name`` and at least one of these methods:
+
+    minimise(run) -> bool           offer labellings to the run; return whether it converged
+    marginalise(run) -> Beliefs
+    draw(run, n) -> Draws
+"""
+
+import functools
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from graphmodels.arrays import Floats, Ints
+from graphmodels.graph import FactorGraph, Labelling
+from graphmodels.inference import constraints
+from graphmodels.inference.blocks import Phases, independent_blocks
+from graphmodels.packed import Packed, pack
+from graphmodels.results import LogZKind, Step
+
+Callback = Callable[[Step], Any]
+
+
+class Beliefs(NamedTuple):
+    """What ``marginalise`` returns."""
+
+    probabilities: Floats  # (n_variables, most states)
+    log_z: float = math.nan
+    log_z_kind: LogZKind = "unavailable"
+    converged: bool = True
+    factors: Mapping[str, Floats] | None = None  # the groups over several variables, if run.wants_factors
+
+
+class Draws(NamedTuple):
+    """What ``draw`` returns."""
+
+    labels: Ints  # (n, n_variables)
+    chain: Ints
+    r_hat: float
+
+
+class Run:
+    """One call of a solver: the problem, the clock, and the best that has been found.
+
+    Attributes:
+        graph: The graph, with the evidence applied.
+        labels: The best flat labelling so far, or None.
+        energy: Its energy.
+        lower_bound: The highest bound so far.
+        stopped: Whether the time limit or the callback has ended the run.
+    """
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        *,
+        init: Labelling | None = None,
+        seed: int | None = 0,
+        time_limit: float | None = None,
+        callback: Callback | None = None,
+        wants_factors: bool = False,
+    ) -> None:
+        if time_limit is not None and not time_limit >= 0:
+            raise ValueError(f"time_limit must be a number of seconds, not {time_limit}.")
+        self._began = time.perf_counter()
+        self.graph, self.wants_factors = graph, wants_factors
+        self.time_limit = None if time_limit == math.inf else time_limit
+        self.init = None if init is None else graph.variables.labels(init)
+        self.labels: Ints | None = None
+        self.energy, self.lower_bound = math.inf, -math.inf
+        self.history: list[Step] = []
+        self.used: list[str] = []
+        self.stopped = self._in_iteration = False
+        self._seed, self._callback = seed, callback
+
+    @functools.cached_property
+    def rng(self) -> np.random.Generator:
+        """The only source of randomness that a solver should use."""
+        return np.random.default_rng(self._seed)
+
+    @functools.cached_property
+    def packed(self) -> Packed:
+        """The graph's flat arrays, in which states that no labelling can use have infinite unary cost."""
+        packed = pack(self.graph, dense=True) if self.wants_factors else self.graph.packed
+        return constraints.prune(packed, self.graph.variables)
+
+    @property
+    def blocks(self) -> Phases:
+        """Ranges of variables, grouped so that the ranges of a phase can be updated at the same time."""
+        if "blocks" not in self.graph.wiring_cache:
+            self.graph.wiring_cache["blocks"] = independent_blocks(self.packed)
+        return self.graph.wiring_cache["blocks"]
+
+    @property
+    def start(self) -> Ints:
+        """A flat labelling to start from and to change at will.
+
+        It is the best so far; or else the user's, or each variable's cheapest state, moved as far as the
+        hard constraints demand.
+        """
+        if self.labels is None:
+            wanted = self.init
+            if wanted is None:
+                wanted = self.graph.variables.by_state(self.packed.unary, np.inf).argmin(axis=1)
+            self.offer(self.feasible_near(wanted))
+        assert self.labels is not None
+        return self.labels.copy()
+
+    def feasible_near(self, wanted: Ints) -> Ints:
+        """A labelling that breaks no hard constraint, if the search finds one, close to ``wanted``."""
+        return constraints.search(self.packed, wanted.astype(np.int32), lambda: self.out_of_time)
+
+    @property
+    def seconds(self) -> float:
+        """The time since the call began."""
+        return time.perf_counter() - self._began
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether the solver must stop now."""
+        self.stopped = self.stopped or (self.time_limit is not None and self.seconds >= self.time_limit)
+        return self.stopped
+
+    @property
+    def proved(self) -> bool:
+        """Whether the bound has met the energy, up to rounding."""
+        return self.energy < math.inf and self.energy - self.lower_bound <= 1e-11 * abs(self.energy)
+
+    def iterations(self, limit: int | None = None) -> Iterator[int]:
+        """Count from 0 to ``limit``, keeping the history, calling the callback and minding the clock."""
+        iteration = 0
+        while iteration != limit:
+            self.end_iteration()
+            if self.history and self.out_of_time:  # the very first always runs, so there is an answer
+                return
+            self._in_iteration = True
+            yield iteration
+            iteration += 1
+
+    def end_iteration(self) -> None:
+        """Record the iteration in progress, if there is one."""
+        if self._in_iteration:
+            self._in_iteration = False
+            step = Step(len(self.history) + 1, self.seconds, self.energy, min(self.lower_bound, self.energy))
+            self.history.append(step)
+            if self._callback is not None and self._callback(step) is True:
+                self.stopped = True
+
+    def offer(self, labels: ArrayLike) -> float:
+        """Keep a copy of ``labels`` if they are the best so far. Returns their energy."""
+        flat = self.graph.variables.labels(labels)
+        energy = self.graph.packed.energy(flat)
+        if energy < self.energy or self.labels is None:
+            self.labels, self.energy = flat, energy
+        return energy
+
+    def bound(self, value: float) -> None:
+        """State that no labelling has an energy below ``value``."""
+        self.lower_bound = max(self.lower_bound, value)
+
+
+def check_counts(**settings: Any) -> None:
+    """Raise unless each setting is a positive integer."""
+    for name, value in settings.items():
+        if not isinstance(value, Integral) or value < 1:
+            raise ValueError(f"{name} must be a positive integer, not {value!r}.")
