@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Array, Floats, Ints, frozen, negative_log
-from graphmodels.variables import Variables
+from graphmodels.variables import Variables, as_integers
 
 LARGEST_COST = 1e100  # products and sums of such costs cannot overflow
 
@@ -55,7 +55,7 @@ class Group:
     def bind(self, variables: Variables) -> Self:
         """A copy of the group, checked against a graph's variables and holding their indices."""
         bound = copy.copy(self)
-        bound.scopes = variables.checked(self.scopes) if hasattr(self, "scopes") else self._find(variables)
+        bound.scopes = variables.checked(as_integers(self.scopes, "Scopes")) if hasattr(self, "scopes") else self._find(variables)
         bound._written = None
         weights = self.weights
         if weights.ndim and weights.shape != (len(bound),):
@@ -222,6 +222,12 @@ class Table(Group):
         if probabilities is not None and costs is None:
             return cls.from_probabilities([scope], probabilities)
         raise ValueError("Give either costs or probabilities.")
+
+    def with_costs(self, costs: ArrayLike) -> Self:
+        """The same factors with other costs."""
+        changed = copy.copy(self)
+        changed.costs = checked_costs(costs, "costs")
+        return changed
 
     @property
     def shared(self) -> bool:

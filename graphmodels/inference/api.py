@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmodels.errors import ImpossibleError, NotApplicableError
+from graphmodels.errors import ImpossibleError, NotApplicableError, TooLargeError
 from graphmodels.factors import Table
 from graphmodels.graph import FactorGraph, Labelling
 from graphmodels.inference.run import Callback, Run, check_counts
@@ -101,7 +101,7 @@ def marginals(
         elif group.arity == 1:
             tables[name] = beliefs.probabilities[group.scopes[:, 0], : group.lookup.shape[0]]
         elif name not in tables:
-            raise NotApplicableError(f"{_name(solver)} gives no factor marginals. Use 'exact' or 'lbp'.")
+            raise NotApplicableError(f"{solver_name(solver)} gives no factor marginals. Use 'exact' or 'lbp'.")
     return Marginals(
         probabilities=beliefs.probabilities.reshape(*graph.shape, -1),
         log_z=float(beliefs.log_z),
@@ -140,24 +140,25 @@ def sample(
 def joint(graph: Any, variables: Iterable[Any], solver: Any = "exact", *, evidence: Labelling | None = None) -> np.ndarray:
     """The joint distribution of a few variables, with an axis for each.
 
-    Solvers other than ``exact`` go by the chain rule, solving again for each state of the earlier variables.
+    Approximate solvers go by the chain rule, solving again for each state of the earlier variables.
     """
     graph, variables = as_graph(graph, evidence), list(variables)
     indices = graph.variables.scopes([variables])[0]
     shape = tuple(graph.variables.cardinalities[indices].tolist())
     if math.prod(shape) > 2**27:
         raise NotApplicableError(f"A joint table of {math.prod(shape):.3g} entries is too large. Use `sample`.")
-    if _name(get_solver(solver, "marginalise")) == "exact":
+    if (name := solver_name(solver)) in ("exact", "auto"):
         query = graph.with_groups({"joint query": Table.single(variables, np.zeros(shape))})
-        return marginals(query, solver, factors=True).factors["joint query"][0]
+        with contextlib.suppress(TooLargeError if name == "auto" else ()):
+            return marginals(query, "exact" if name == "auto" else solver, factors=True).factors["joint query"][0]
     first = marginals(graph, solver)[variables[0]]
     if len(variables) == 1:
         return first
     table = np.zeros(shape)
-    for state, name in enumerate(graph.variables.state_names(indices[0])):
+    for state, held in enumerate(graph.variables.state_names(indices[0])):
         if first[state] > 0:
             with contextlib.suppress(ImpossibleError):  # an approximate marginal can allow too much
-                table[state] = first[state] * joint(graph, variables[1:], solver, evidence={variables[0]: name})
+                table[state] = first[state] * joint(graph, variables[1:], solver, evidence={variables[0]: held})
     return table / table.sum()
 
 
@@ -183,8 +184,16 @@ def get_solver(solver: Any, method: str) -> Any:
         solver = solver()
     if not hasattr(solver, method):
         task, instead = _TASKS[method]
-        raise NotApplicableError(f"{_name(solver)} cannot {task}. Use {instead}.")
+        raise NotApplicableError(f"{solver_name(solver)} cannot {task}. Use {instead}.")
     return solver
+
+
+def marginal_solver(solver: Any, otherwise: Any = "auto") -> Any:
+    """``solver`` if it gives marginals, and ``otherwise`` if not."""
+    try:
+        return get_solver(solver, "marginalise")
+    except NotApplicableError:
+        return otherwise
 
 
 def as_graph(model: Any, evidence: Labelling | None = None) -> FactorGraph:
@@ -198,13 +207,14 @@ def as_graph(model: Any, evidence: Labelling | None = None) -> FactorGraph:
     return model if evidence is None else model.condition(evidence)
 
 
-def _name(solver: Any) -> str:
-    return getattr(solver, "name", type(solver).__name__)
+def solver_name(solver: Any) -> str:
+    """What to call a solver in results and errors."""
+    return solver if isinstance(solver, str) else getattr(solver, "name", type(solver).__name__)
 
 
 def _report(run: Run, solver: Any, converged: bool) -> dict[str, Any]:
     return {
-        "solver": _name(solver) + (f": {', '.join(dict.fromkeys(run.used))}" if run.used else ""),
+        "solver": solver_name(solver) + (f": {', '.join(dict.fromkeys(run.used))}" if run.used else ""),
         "converged": bool(converged),
         "iterations": len(run.history),
         "seconds": run.seconds,

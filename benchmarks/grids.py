@@ -1,0 +1,142 @@
+"""Solvers on large grids, beside gco, PyMaxflow and PGMax.
+
+The Middlebury energies come from ``middlebury.py``, in the folder above the data. PGMax needs its own
+environment: put the path of its interpreter in PGMAX_PYTHON.
+"""
+
+import os
+import resource
+import runpy
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from common import row, run_parts, timed
+
+import graphmodels as gm
+
+
+def _problem(data: Path, name: str) -> Any:
+    return runpy.run_path(str(data.parent / "middlebury.py"))["load"](name, data / "middlebury")
+
+
+def _graph(problem: Any) -> gm.FactorGraph:
+    smooth = gm.TruncatedDistance(problem.edges, problem.scale * problem.weights, problem.power, problem.cap)
+    states = np.full(problem.unary.shape[:2], problem.unary.shape[2])
+    return gm.FactorGraph(states, {"data": gm.Unary(problem.unary), "smooth": smooth})
+
+
+def _gco(problem: Any, algorithm: str) -> tuple[float, int]:
+    import gco
+
+    arrays = problem.edges, problem.weights, problem.unary.reshape(-1, problem.unary.shape[2]), problem.table
+    arrays = [np.ascontiguousarray(array, np.int32) for array in arrays]
+    repeats = 3 if algorithm == "expansion" else 1
+    seconds, labels = timed(lambda: gco.cut_general_graph(*arrays, n_iter=-1, algorithm=algorithm), repeats, False)
+    return seconds, problem.energy(labels)
+
+
+def middlebury(data: Path) -> None:
+    """building the graph and packing are included; gco uses swap where expansion does not apply"""
+    row("problem", "solver", "seconds", "energy", "gco (s)", "gco's energy", "ratio")
+    for name, algorithm in (("tsukuba", "expansion"), ("venus", "swap"), ("penguin", "swap")):
+        problem = _problem(data, name)
+        peer, target = _gco(problem, algorithm)
+        runs = {
+            "auto, to gco's energy": {"callback": lambda step, target=target: bool(step.energy <= target)},
+            "auto, to the end": {},
+            algorithm: {"solver": algorithm},
+        }
+        for label, options in runs.items():
+            quick = name == "tsukuba" or "callback" in options
+            seconds, best = timed(lambda p=problem, o=options: gm.solve(_graph(p), **o), 3 if quick else 1, quick)
+            assert best.energy == problem.energy(best.labels)
+            row(name, label, seconds, int(best.energy), peer, target, peer / seconds)
+
+
+def trws(data: Path) -> None:
+    """TRW-S on Tsukuba"""
+    problem = _problem(data, "tsukuba")
+    peer, _ = _gco(problem, "expansion")
+    seconds, best = timed(lambda: gm.solve(_graph(problem), gm.TRWS(max_iter=100, tol=0)), 2)
+    row("an iteration (ms)", 10 * seconds, "gco's run over that", 100 * peer / seconds)
+    best = gm.solve(_graph(problem), gm.TRWS(max_iter=1000, tol=0))
+    row("iterations", best.iterations, "energy", int(best.energy), "bound", f"{best.lower_bound:.1f}")
+
+
+def binary_cut(data: Path) -> None:
+    """denoising blobs, from arrays to labels"""
+    import maxflow
+    from scipy.ndimage import gaussian_filter
+
+    def ours(costs: np.ndarray) -> gm.Solution:
+        shape = costs.shape[:-1]
+        return gm.solve(gm.FactorGraph(np.full(shape, 2), [gm.Unary(costs), gm.Potts(gm.grid_edges(shape), 0.8)]))
+
+    def theirs(costs: np.ndarray) -> float:
+        network = maxflow.Graph[float](costs.size // 2, costs.size // 2 * (costs.ndim - 1))
+        nodes = network.add_grid_nodes(costs.shape[:-1])
+        network.add_grid_edges(nodes, 0.8, maxflow.vonNeumann_structure(costs.ndim - 1, directed=True), symmetric=True)
+        network.add_grid_tedges(nodes, costs[..., 1], costs[..., 0])
+        flow = network.maxflow()
+        network.get_grid_segments(nodes)
+        return flow
+
+    row("shape", "ours (s)", "PyMaxflow (s)", "ratio")
+    for shape in ((1024, 1024), (128, 128, 128)):
+        rng = np.random.default_rng(0)
+        noisy = (gaussian_filter(rng.normal(size=shape), 6) > 0) + rng.normal(0, 0.8, shape)
+        costs = np.stack([noisy**2, (noisy - 1) ** 2], axis=-1)
+        (seconds, best), (peer, flow) = timed(lambda c=costs: ours(c)), timed(lambda c=costs: theirs(c))
+        assert best.exact and np.isclose(best.energy, flow)
+        row(shape, seconds, peer, peer / seconds)
+
+
+def _random_grid(side: int, table: bool = False) -> gm.FactorGraph:
+    rng, edges = np.random.default_rng(0), gm.grid_edges((side, side))
+    pairs = gm.Table(edges, rng.random((8, 8))) if table else gm.Potts(edges, 0.5)
+    return gm.FactorGraph(np.full((side, side), 8), [gm.Unary(rng.random((side, side, 8))), pairs])
+
+
+def belief_propagation(data: Path) -> None:
+    """one iteration on a 128×128 grid of 8 labels: a call of 200, over 200"""
+    script = Path(__file__).with_name("pgmax_peer.py")
+    peer = subprocess.run([os.environ["PGMAX_PYTHON"], script], check=True, capture_output=True, text=True)
+    row("mode", "factors", "ours (ms)", "PGMax (ms)", "ratio")
+    for (mode, infer), theirs in zip((("max", gm.solve), ("sum", gm.marginals)), map(float, peer.stdout.split())):
+        for table in (False, True):
+            graph = _random_grid(128, table)
+            seconds = timed(lambda f=infer, g=graph: f(g, gm.LBP(max_iter=200, tol=0)), 5)[0] / 200
+            row(mode, "table" if table else "Potts", 1000 * seconds, 1000 * theirs, theirs / seconds)
+
+
+def megapixel(data: Path) -> None:
+    """building a 1024×1024 grid of 8 labels and solving it with ICM; run it alone for the memory"""
+    seconds, _ = timed(lambda: gm.solve(_random_grid(1024), "icm"))
+    row("seconds", seconds, "peak GB", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+
+
+def threads(data: Path) -> None:
+    """two threads against one on a 768×768 grid of 8 labels"""
+    graph = _random_grid(768)
+    calls = {
+        "lbp, sum": lambda: gm.marginals(graph, gm.LBP(30, 0)).log_z,
+        "lbp, max": lambda: gm.solve(graph, gm.LBP(50, 0)).energy,
+        "trws": lambda: gm.solve(graph, gm.TRWS(50, 0)).lower_bound,
+        "annealing": lambda: gm.solve(graph, gm.Annealing(20)).energy,
+        "mean_field": lambda: gm.marginals(graph, gm.MeanField(20, 0)).log_z,
+        "expansion": lambda: gm.solve(graph, gm.Expansion(2)).energy,
+    }
+    for name, call in calls.items():
+        runs = []
+        for count in (1, 2):
+            numba.set_num_threads(count)
+            runs.append(timed(call, 2, count == 1))
+        assert runs[0][1] == runs[1][1]
+        row(name, runs[0][0], runs[1][0], runs[0][0] / runs[1][0])
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, megapixel, belief_propagation, middlebury, trws, binary_cut, threads)

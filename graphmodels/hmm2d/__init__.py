@@ -1,0 +1,1 @@
+"""The spatial HMM, as a model over grids of observation vectors."""

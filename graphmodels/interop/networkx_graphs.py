@@ -1,0 +1,88 @@
+"""To and from networkx."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from graphmodels.factors import Group, Potts, Unary
+from graphmodels.graph import FactorGraph
+from graphmodels.interop.tables import group_by_shape, merged_tables
+
+Attribute = str | Callable[[Mapping[str, Any]], Any] | None
+
+
+def from_networkx(
+    network: nx.Graph,
+    states: Any = None,
+    *,
+    unary: Attribute = "costs",
+    table: Attribute = "costs",
+    weight: Attribute = "weight",
+) -> FactorGraph:
+    """A variable for each node and a factor for each edge. Also reads what `to_networkx` writes.
+
+    ``unary``, ``table`` and ``weight`` each name an attribute, or are a function of a node's or an edge's
+    attributes. The groups are ``unary``, ``pairwise``, and one for each shape of table.
+
+    Args:
+        network: Any networkx graph, such as a region adjacency graph from scikit-image.
+        states: A count or a list of names, for nodes that have no ``states`` attribute. By default, the
+            length of the node's costs.
+        unary: A node's costs.
+        table: An edge's costs. Rows belong to the edge's source or, in an undirected graph, to the first
+            node of its ``scope`` attribute, which an asymmetric table must have.
+        weight: The Potts weight of an edge without a table: what it costs for the ends to differ. The
+            default is 1. scikit-image's ``weight`` is a distance unless built with ``mode="similarity"``.
+    """
+    nodes = {node: data for node, data in network.nodes(data=True) if "scope" not in data}
+    costs = {node: row for node, data in nodes.items() if (row := _read(data, unary)) is not None}
+    declared = {node: data.get("states", states) for node, data in nodes.items()}
+    for node, known in declared.items():
+        if known is None and node not in costs:
+            raise ValueError(f"Node {node!r} has neither costs nor states. Pass states=.")
+        declared[node] = len(costs[node]) if known is None else known
+
+    tables = [(data["scope"], np.asarray(data["costs"])) for _, data in network.nodes(data=True) if "scope" in data]
+    if network.graph.get("constant"):
+        tables.append(((), np.asarray(network.graph["constant"])))
+    potts = []
+    for a, b, data in network.edges(data=True):
+        if a not in nodes or b not in nodes:
+            continue
+        if (pair := _read(data, table)) is None:
+            potts.append(((a, b), 1.0 if (given := _read(data, weight)) is None else given))
+        elif network.is_directed() or "scope" in data or np.array_equal(pair, np.transpose(pair)):
+            tables.append((data.get("scope", (a, b)), np.asarray(pair)))
+        else:
+            raise ValueError(f"Edge {(a, b)} has an asymmetric table. Give it a scope, or use a DiGraph.")
+    groups: dict[str, Group] = {"unary": Unary(costs)} if costs else {}
+    if potts:
+        groups["pairwise"] = Potts(*zip(*potts))
+    return FactorGraph(declared, groups | group_by_shape(tables))
+
+
+def to_networkx(graph: FactorGraph) -> nx.Graph:
+    """A node for each variable, with ``states`` and ``costs``; an edge for each pair, with ``scope`` and ``costs``.
+
+    A factor over more variables is a node ``("factor", *scope)`` with the same attributes as an edge,
+    joined to its variables. Factors over the same variables are summed.
+    """
+    network, variables = nx.Graph(), graph.variables
+    for scope, costs in merged_tables(graph).items():
+        names = tuple(map(variables.name, scope))
+        if not scope:
+            network.graph["constant"] = float(costs)
+        elif len(scope) == 1:
+            network.add_node(names[0], states=list(variables.state_names(scope[0])), costs=costs)
+        elif len(scope) == 2:
+            network.add_edge(*names, scope=names, costs=costs)
+        else:
+            network.add_node(("factor", *names), scope=names, costs=costs)
+            network.add_edges_from((("factor", *names), name) for name in names)
+    return network
+
+
+def _read(data: Mapping[str, Any], attribute: Attribute) -> Any:
+    return attribute(data) if callable(attribute) else data.get(attribute or "")

@@ -1,0 +1,92 @@
+"""To and from pgmpy's discrete models."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from graphmodels.arrays import Floats
+from graphmodels.errors import ImpossibleError, NotApplicableError
+from graphmodels.factors import costs_of
+from graphmodels.graph import FactorGraph
+from graphmodels.interop.tables import group_by_shape, merged_tables
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", FutureWarning)  # about parts of pgmpy that are not used here
+    from pgmpy import readwrite
+    from pgmpy.factors.discrete import DiscreteFactor
+    from pgmpy.inference import VariableElimination
+    from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
+
+__all__ = ["DiscreteFactor", "VariableElimination", "from_pgmpy", "readwrite", "to_pgmpy"]
+
+SMALLEST_NORMAL = float(np.finfo(float).tiny)
+
+
+def from_pgmpy(model: Any) -> FactorGraph:
+    """A pgmpy Markov network, Bayesian network or factor graph, with its names and states.
+
+    Factors that list a variable's states in different orders are aligned by name.
+    """
+    if isinstance(model, DiscreteBayesianNetwork):
+        factors = model.get_cpds()
+        if missing := set(model.nodes) - {cpd.variable for cpd in factors}:
+            raise ValueError(f"The network has no CPD for {sorted(missing, key=str)}.")
+        declared = {cpd.variable: list(cpd.state_names[cpd.variable]) for cpd in factors}
+    elif hasattr(model, "factors"):
+        factors, declared = model.factors, {}
+    else:
+        raise TypeError(f"Expected a discrete pgmpy model, but got {type(model).__name__}.")
+    for factor in factors:
+        for variable in factor.variables:
+            declared.setdefault(variable, list(factor.state_names[variable]))
+    if isinstance(model, DiscreteMarkovNetwork) and (missing := set(model.nodes) - set(declared)):
+        raise ValueError(f"No factor gives the states of {sorted(missing, key=str)}.")
+    in_order = {node: declared[node] for node in model.nodes if node in declared} | declared
+    return FactorGraph(in_order, group_by_shape((f.variables, aligned_costs(f, declared)) for f in factors))
+
+
+def aligned_costs(factor: Any, declared: dict[Any, Any]) -> Floats:
+    """A pgmpy factor's costs, with each axis in the declared order of states."""
+    try:
+        costs = costs_of(factor.values)
+    except ValueError as error:
+        raise ValueError(f"The factor over {factor.variables}: {error}") from None
+    for axis, variable in enumerate(factor.variables):
+        own, wanted = list(factor.state_names[variable]), declared[variable]
+        if len(own) != len(wanted) or set(own) != set(wanted):
+            raise ValueError(f"Variable {variable!r} has states {own} in one factor and {wanted} in another.")
+        costs = costs.take([own.index(state) for state in wanted], axis)
+    return costs
+
+
+def to_pgmpy(graph: FactorGraph) -> Any:
+    """A ``DiscreteMarkovNetwork`` with the same distribution, names and states.
+
+    Factors over the same variables are merged, and each is scaled so that its largest entry is 1. Raises
+    if a table's costs are so far apart that a finite one would become a zero.
+    """
+    return export(graph)[0]
+
+
+def export(graph: FactorGraph) -> tuple[Any, float]:
+    """`to_pgmpy`, and the energy that scaling took off every labelling."""
+    variables, network, shift = graph.variables, DiscreteMarkovNetwork(), 0.0
+    network.add_nodes_from(map(variables.name, range(len(variables))))
+    for scope, costs in merged_tables(graph).items():
+        names = [variables.name(variable) for variable in scope]
+        if costs.min() == np.inf:
+            raise ImpossibleError(f"The model is impossible: every state of {names} is forbidden.")
+        shift += float(costs.min())
+        values = np.exp(costs.min() - costs)
+        if (lost := np.isfinite(costs) & (values < SMALLEST_NORMAL)).any():
+            raise NotApplicableError(
+                f"The costs over {names} differ by {costs[lost].max() - costs.min():.4g}, so pgmpy would "
+                "take a finite cost for a zero probability. Use 'exact', which works with costs."
+            )
+        if scope:
+            network.add_edges_from((a, b) for place, a in enumerate(names) for b in names[:place])
+            states = {name: list(variables.state_names(variable)) for name, variable in zip(names, scope)}
+            # add_factors would compare each factor with the whole graph
+            network.factors.append(DiscreteFactor(names, costs.shape, values, state_names=states))
+    return network, shift

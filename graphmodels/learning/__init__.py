@@ -1,0 +1,1 @@
+"""Fit group weights and shared tables to labelled examples."""

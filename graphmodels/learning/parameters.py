@@ -1,0 +1,105 @@
+"""What is learnt, and the statistics in which a graph's energy is linear."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from graphmodels.arrays import Floats, Ints
+from graphmodels.factors import Table
+from graphmodels.graph import FactorGraph
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """Group weights and shared tables.
+
+    Attributes:
+        weights: ``{group: multiplier}``.
+        tables: ``{group: costs}``, for `Table` groups whose factors share one table.
+        losses: The training loss at each step, where the solver gives one.
+        converged: Whether the optimiser met its tolerance. Stochastic steps have none, and give False.
+    """
+
+    weights: dict[str, float] = field(default_factory=dict)
+    tables: dict[str, Floats] = field(default_factory=dict)
+    losses: tuple[float, ...] = field(default=(), repr=False)
+    converged: bool = False
+
+    def apply(self, graph: FactorGraph) -> FactorGraph:
+        """The graph with these parameters in the groups that it has."""
+        groups = {name: _shared(graph, name).with_costs(t) for name, t in self.tables.items() if name in graph.groups}
+        weights = {name: weight for name, weight in self.weights.items() if name in graph.groups}
+        return graph.with_groups(groups).with_weights(weights)
+
+    def vector(self) -> Floats:
+        """The weights, then the finite entries of the tables."""
+        return np.concatenate([list(self.weights.values()), *(t[np.isfinite(t)] for t in self.tables.values())])
+
+    def from_vector(self, vector: Floats) -> "Parameters":
+        """Parameters of the same layout with other values."""
+        tables, at = {name: table.copy() for name, table in self.tables.items()}, len(self.weights)
+        for table in tables.values():
+            finite = np.isfinite(table)
+            table[finite] = vector[at : at + finite.sum()]
+            at += finite.sum()
+        return Parameters(dict(zip(self.weights, vector.tolist())), tables)
+
+    def features(self, graph: FactorGraph, labels: Ints) -> Floats:
+        """The derivative of the energy of flat labels with respect to `vector`."""
+        usage = {}
+        for name in self._names(graph):
+            group = graph.groups[name]
+            usage[name] = np.bincount(group.entries(labels), group.weights, len(group.lookup.values))
+        return self._statistics(graph, usage)
+
+    def expected_features(self, graph: FactorGraph, factors: Mapping[str, Floats]) -> Floats:
+        """The mean of `features` under the given factor marginals."""
+        usage = {}
+        for name in self._names(graph):
+            group = graph.groups[name]
+            values, strides, shape, step, origin, _ = group.lookup
+            entries = origin + np.tensordot(np.array(strides, int), np.indices(shape), 1).ravel()
+            masses = factors[name].reshape(len(group), len(entries))
+            if step:
+                usage[name] = (group.weights[:, None] * masses).ravel()
+            else:
+                usage[name] = np.bincount(entries, group.weights @ masses, len(values))
+        return self._statistics(graph, usage)
+
+    def _names(self, graph: FactorGraph) -> list[str]:
+        return [name for name in (*self.weights, *self.tables) if name in graph.groups]
+
+    def _statistics(self, graph: FactorGraph, usage: dict[str, Floats]) -> Floats:
+        """From the weighted number of times that each of a group's values is read."""
+        parts: list = [
+            [usage[name] @ np.nan_to_num(graph.groups[name].lookup.values, posinf=0) if name in usage else 0.0]
+            for name in self.weights
+        ]
+        for name, table in self.tables.items():
+            counts = graph.weights[name] * usage[name] if name in usage else np.zeros(table.size)
+            parts.append(counts[np.isfinite(table).ravel()])
+        return np.concatenate(parts)
+
+
+def initial_parameters(graphs: list[FactorGraph], weights: list[str], tables: list[str]) -> Parameters:
+    """The values that the named groups have in the first graph that holds them."""
+    if both := set(weights) & set(tables):
+        raise ValueError(f"Learn either the weight or the table of {sorted(both)}: one scales the other.")
+    holders = {name: next((graph for graph in graphs if name in graph.groups), None) for name in weights + tables}
+    found = {name: graph for name, graph in holders.items() if graph is not None}
+    if missing := [name for name in holders if name not in found]:
+        raise ValueError(f"No graph has a group named {missing[0]!r}.")
+    if not found:
+        raise ValueError("There is nothing to learn: name some groups in weights= or tables=.")
+    return Parameters(
+        {name: found[name].weights[name] for name in weights},
+        {name: _shared(found[name], name).costs for name in tables},
+    )
+
+
+def _shared(graph: FactorGraph, name: str) -> Table:
+    group = graph.groups[name]
+    if not (isinstance(group, Table) and group.shared):
+        raise ValueError(f"Group {name!r} is not a Table whose factors share their costs.")
+    return group

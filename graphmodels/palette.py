@@ -1,0 +1,20 @@
+"""The one palette: the same index has the same colour in every picture."""
+
+import colorsys
+
+import numpy as np
+
+from graphmodels.arrays import Array
+
+# Okabe and Ito's colour-blind-safe set, then Paul Tol's muted and light ones.
+_COLOURS = (
+    "56B4E9 009E73 E69F00 CC79A7 0072B2 D55E00 F0E442 332288 999933 882255 44AA99 DDCC77 "
+    "117733 AA4499 99DDFF EE8866 BBCC33 FFAABB 77AADD 661100 BBBBBB"
+)
+
+
+def colours(count: int) -> Array:
+    """``(count, 3)`` uint8 colours. Past the 21 chosen ones, hues step by the golden ratio."""
+    chosen = np.frombuffer(bytes.fromhex(_COLOURS), np.uint8).reshape(-1, 3)
+    extra = [colorsys.hsv_to_rgb(k * 0.618034 % 1, 0.5 + k % 3 / 6, 0.95 - k % 4 / 8) for k in range(len(chosen), count)]
+    return np.concatenate([chosen, np.rint(255 * np.reshape(extra, (-1, 3))).astype(np.uint8)])[:count]

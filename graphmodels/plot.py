@@ -1,0 +1,114 @@
+"""Pictures of graphs, runs and transitions. Each takes ``ax=`` and returns the axes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import networkx as nx
+import numpy as np
+from matplotlib.collections import LineCollection
+
+from graphmodels.arrays import Array
+from graphmodels.graph import FactorGraph
+from graphmodels.palette import colours
+from graphmodels.results import Solution
+
+_MOST_FACTORS = 5000
+
+
+def factor_graph(graph: FactorGraph, positions: Array | None = None, *, ax: Any = None) -> Any:
+    """Circles for variables, and squares coloured by group for factors.
+
+    Args:
+        graph: Of up to 5,000 factors.
+        positions: ``(n, 2)`` x and y. By default a grid keeps its shape, and other graphs are laid out.
+        ax: Where to draw.
+    """
+    if graph.n_factors + graph.n_variables > 2 * _MOST_FACTORS or graph.n_factors > _MOST_FACTORS:
+        raise ValueError(f"{graph.n_factors:,} factors are too many to see. Draw a graph of a small crop.")
+    ax, places = axes(ax), _layout(graph) if positions is None else np.asarray(positions, float)
+    spacing = max(np.ptp(places, axis=0).max(), 1) / np.sqrt(len(places))
+    size = min(500, 9000 / len(places))
+    for turn, ((name, group), colour) in enumerate(zip(graph.groups.items(), colours(len(graph.groups)) / 255)):
+        if group.arity and len(group):
+            ends = places[group.scopes]
+            nudge = spacing * (0.32 if group.arity == 1 else 0.0) * np.array([np.cos(turn + 0.8), np.sin(turn + 0.8)])
+            centres = ends.mean(axis=1) + nudge
+            spokes = np.stack([ends, np.broadcast_to(centres[:, None], ends.shape)], axis=2)
+            ax.add_collection(LineCollection(list(spokes.reshape(-1, 2, 2)), colors=[colour], zorder=1))
+            ax.scatter(*centres.T, s=size / 6, marker="s", color=colour, label=plain(name), zorder=2)
+    ax.scatter(*places.T, s=size, facecolor="white", edgecolor="black", zorder=3)
+    for index, place in enumerate(places if len(places) <= 40 else []):
+        inside = graph.variables.names is None
+        ax.annotate(
+            plain(graph.variables.name(index)), place, (0, 0 if inside else -19), textcoords="offset points",
+            ha="center", va="center", fontsize=8 if inside else 10, zorder=4,
+        )  # fmt: skip
+    ax.set(aspect="equal", xmargin=0.15, ymargin=0.2)
+    ax.set_axis_off()
+    side_legend(ax)
+    return ax
+
+
+def history(results: Solution | Mapping[str, Solution], *, ax: Any = None) -> Any:
+    """Energy (solid) and lower bound (dashed) against time, for a solution or a `Comparison`."""
+    ax, named = axes(ax), results if isinstance(results, Mapping) else {results.solver: results}
+    for (name, result), colour in zip(named.items(), colours(len(named)) / 255):
+        last = (0, result.seconds, result.energy, result.lower_bound)
+        _, seconds, energies, bounds = np.array([*result.history, last]).T
+        ax.step(seconds, energies, "o-", where="post", markevery=[-1], color=colour, label=plain(name))
+        if np.isfinite(bounds).any():
+            ax.plot(seconds, bounds, "--", color=colour, label=f"{plain(name)} bound")
+    ax.set(xscale="log", xlabel="seconds", ylabel="energy")
+    side_legend(ax)
+    return ax
+
+
+def transitions(model: Any, names: Sequence[str] | None = None, *, ax: Any = None) -> Any:
+    """A `SpatialHMM`'s horizontal and vertical matrices. ``ax`` is a pair of axes."""
+    pair = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")[1] if ax is None else ax
+    matrix(model.horizontal_, names, ax=pair[0], title="H", xlabel="state", ylabel="state to the left")
+    matrix(model.vertical_, names, ax=pair[1], title="V", xlabel="state", ylabel="state above")
+    return pair
+
+
+def matrix(shares: Array, names: Sequence[Any] | None = None, *, ax: Any = None, **labels: str) -> Any:
+    """A square matrix of values from 0 to 1, with a colour bar."""
+    ax, ticks = axes(ax), [plain(name) for name in (range(len(shares)) if names is None else names)]
+    ax.figure.colorbar(ax.imshow(shares, vmin=0, vmax=1, cmap="Blues"), ax=ax, shrink=0.8)
+    ax.set_xticks(range(len(ticks)), ticks, rotation=0 if names is None else 45, ha="center" if names is None else "right")
+    ax.set_yticks(range(len(ticks)), ticks)
+    for (row, column), share in np.ndenumerate(shares if len(shares) <= 10 else np.empty((0, 0))):
+        ax.text(column, row, f"{share:.2f}", ha="center", va="center", fontsize=7, color="w" if share > 0.6 else "k")
+    ax.set(**labels)
+    return ax
+
+
+def axes(ax: Any) -> Any:
+    """``ax``, or new axes."""
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def side_legend(ax: Any, handles: Any = None) -> None:
+    """A legend to the right of the picture."""
+    handles = ax.get_legend_handles_labels()[0] if handles is None else handles
+    if handles:
+        ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize=9)
+
+
+def plain(name: Any) -> str:
+    """A user's name as text that matplotlib neither reads as mathematics nor hides from legends."""
+    text = str(name).replace("$", r"\$")
+    return " " + text if text.startswith("_") else text
+
+
+def _layout(graph: FactorGraph) -> Array:
+    if len(graph.shape) == 2:
+        rows, columns = np.indices(graph.shape).reshape(2, -1)
+        return np.column_stack([columns, -rows]).astype(float)
+    network = nx.empty_graph(graph.n_variables)
+    for group in graph.groups.values():
+        for scope in group.scopes.tolist() if group.arity > 1 else []:
+            nx.add_cycle(network, scope)
+    places = nx.spring_layout(network, seed=0)
+    return np.array([places[index] for index in range(graph.n_variables)])
