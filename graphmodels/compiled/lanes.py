@@ -165,6 +165,26 @@ def where_below(typing: Any, value: Any, limit: Any, below: Any, otherwise: Any)
 
 
 @intrinsic
+def sqrt(typing: Any, value: Any) -> Any:
+    """The square root of each lane."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        signature = ir.FunctionType(_DOUBLES, [_DOUBLES])
+        return builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.sqrt.v8f64"), [value])
+
+    return _lanes(_lanes), _elementwise(emit)
+
+
+@intrinsic
+def straddle(typing: Any, first: Any, second: Any, start: Any) -> Any:
+    """Eight lanes of the sixteen in ``first`` and ``second``, from the constant ``start`` on."""
+    if not isinstance(start, types.IntegerLiteral):
+        return None
+    places = ir.Constant(_PLACES, [start.literal_value + lane for lane in range(WIDTH)])
+    return _lanes(_lanes, _lanes, start), lambda _, builder, __, values: builder.shuffle_vector(*values[:2], places)
+
+
+@intrinsic
 def lowest(typing: Any, value: Any) -> Any:
     """The smallest lane."""
     return types.float64(_lanes), _fold(_smaller)

@@ -1,0 +1,1 @@
+"""Estimators: structure, features, scores, graph, solver."""

@@ -1,0 +1,1 @@
+"""Descriptors of regions."""

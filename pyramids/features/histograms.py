@@ -1,0 +1,47 @@
+"""HMRF-Pyr's features: colour and local-binary-pattern histograms."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from graphmodels.arrays import Floats, Ints
+from pyramids.pixels import brightness, prepare
+from pyramids.structure.level import Level
+from pyramids.structure.pyramid import Pyramid
+from pyramids.structure.sums import count_codes, sum_rows
+
+COLOUR_BINS, PATTERN_BINS = 16, 59
+RING = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
+
+_PATTERNS = np.arange(256, dtype=np.uint8)
+IS_UNIFORM = np.bitwise_count(_PATTERNS ^ (_PATTERNS << 1 | _PATTERNS >> 7)) <= 2
+_PATTERN_BIN = np.where(IS_UNIFORM, np.cumsum(IS_UNIFORM) - 1, PATTERN_BINS - 1).astype(np.int32)
+
+
+def histogram_features(image: ArrayLike, structure: Level | Pyramid) -> Floats:
+    """For each region: 16 bins for each channel, then the 59 uniform local binary patterns.
+
+    Each histogram sums to 1. For a pyramid, the rows of its levels follow one another; the pixels are read
+    once, and the counts are added up from children to parents.
+    """
+    return histograms(prepare(image), structure if isinstance(structure, Pyramid) else Pyramid([structure]))
+
+
+def histograms(image: Floats, levels: Pyramid) -> Floats:
+    """`histogram_features` of a prepared image."""
+    if image.shape[:-1] != levels[0].image_shape:
+        raise ValueError(f"The image has shape {image.shape[:-1]}, but the regions cover {levels[0].image_shape}.")
+    regions, n = levels[0].label_image(), levels[0].n_regions
+    bins = (image * np.float32(COLOUR_BINS)).clip(0, COLOUR_BINS - 1).astype(np.int32)
+    parts = [count_codes(bins[..., channel], COLOUR_BINS, regions, n) for channel in range(image.shape[-1])]
+    counts = [np.hstack([*parts, count_codes(_patterns(brightness(image)), PATTERN_BINS, regions, n)])]
+    for index in range(1, len(levels)):
+        counts.append(sum_rows(counts[-1], levels[index].parents_below, levels[index].n_regions))
+    return np.concatenate([each / level.sizes[:, None] for each, level in zip(counts, levels)], dtype=np.float32)
+
+
+def _patterns(grey: Floats) -> Ints:
+    """A bit for each of the eight neighbours that is at least as bright as the pixel."""
+    padded, codes = np.pad(grey, 1, mode="edge"), np.zeros(grey.shape, np.uint8)
+    for bit, (row, column) in enumerate(RING):
+        codes |= (padded[row : row + grey.shape[0], column : column + grey.shape[1]] >= grey).view(np.uint8) << bit
+    return _PATTERN_BIN.take(codes)

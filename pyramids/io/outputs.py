@@ -1,0 +1,91 @@
+"""Writing masks and overlays. Each carries a note of what made it, which is how a run resumes."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
+
+from graphmodels.arrays import Array, Ints
+from graphmodels.interop.atomic import replacing
+from pyramids.io.images import TIFF_SUFFIXES
+from pyramids.io.legend import Legend
+from pyramids.pixels import displayable
+
+_KEY = "pyramids"
+_LARGEST_OVERLAY = 1600
+
+
+def mask_suffix(legend: Legend, n_axes: int) -> str:
+    """PNG wherever it can hold the mask."""
+    return ".png" if n_axes == 2 and (legend.coloured or 0 <= legend.values[0] <= legend.values[-1] < 2**16) else ".tif"
+
+
+def write_mask(path: Path, indices: Ints, legend: Legend, note: dict[str, Any]) -> None:
+    """Write class indices in the user's own values: colours, or ids with a palette where they fit a byte."""
+    mask = legend.decode(indices)
+    if not legend.coloured and 0 <= mask.min() <= mask.max() < 2**16:
+        mask = mask.astype(np.uint8 if legend.values[-1] < 256 and mask.max() < 256 else np.uint16)
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        import tifffile
+
+        with replacing(path) as file:
+            kind = "rgb" if legend.coloured else "minisblack"
+            tifffile.imwrite(file, mask, photometric=kind, compression="zlib", metadata={_KEY: note})
+        return
+    picture = Image.fromarray(mask)
+    if picture.mode == "L":
+        palette = np.zeros((256, 3), np.uint8)
+        palette[legend.values] = legend.colours
+        picture.putpalette(palette.tobytes())
+    _write_png(path, picture, note)
+
+
+def write_overlay(path: Path, image: Array, indices: Ints, legend: Legend, note: dict[str, Any]) -> None:
+    """The labels blended over the image, beside a legend of the classes that occur."""
+    picture, labels = Image.fromarray(displayable(image)), Image.fromarray(indices.astype(np.int32, copy=False))
+    picture.thumbnail((_LARGEST_OVERLAY, _LARGEST_OVERLAY))
+    shown = np.asarray(labels.resize(picture.size, Image.Resampling.NEAREST))
+    line = max(18, picture.height // 30)
+    font, present = ImageFont.load_default(line * 0.7), np.unique(shown[shown >= 0]).tolist()
+    names = [" ".join(legend.names[index].split())[:40] for index in present]
+    width = picture.width + 2 * line + int(max(map(font.getlength, names), default=0))
+    canvas = Image.new("RGB", (width, max(picture.height, line * (len(present) + 1))), "white")
+    canvas.paste(Image.fromarray(blend(np.asarray(picture), shown, legend.colours)))
+    pen = ImageDraw.Draw(canvas)
+    for place, (index, name) in enumerate(zip(present, names)):
+        left, top = picture.width + line // 3, line * place + line // 3
+        pen.rectangle((left, top, left + line * 0.75, top + line * 0.75), tuple(legend.colours[index].tolist()), "black")
+        pen.text((left + line, top - 1), name, "black", font)
+    _write_png(path, canvas, note)
+
+
+def blend(picture: Array, indices: Ints, colours: Array) -> Array:
+    """uint8 RGB with class colours mixed in, and stronger along borders. Index -1 is left as it is."""
+    border = np.zeros(indices.shape, bool)
+    border[1:] |= indices[1:] != indices[:-1]
+    border[:, 1:] |= indices[:, 1:] != indices[:, :-1]
+    share = np.where(indices < 0, 0, np.where(border, 16, 9)).astype(np.uint16)[..., None]
+    return ((colours.take(indices, 0, mode="clip") * share + picture * (16 - share)) >> 4).astype(np.uint8)
+
+
+def read_note(path: Path) -> dict[str, Any] | None:
+    """The note in a file that was written here; None for any other file."""
+    with contextlib.suppress(Exception):  # a file that cannot be read is not one of ours
+        if path.suffix.lower() in TIFF_SUFFIXES:
+            import tifffile
+
+            with tifffile.TiffFile(path) as file:
+                return file.shaped_metadata[0][_KEY]
+        with PngImagePlugin.PngImageFile(path) as picture:
+            return json.loads(picture.info[_KEY])
+    return None
+
+
+def _write_png(path: Path, picture: Image.Image, note: dict[str, Any]) -> None:
+    text = PngImagePlugin.PngInfo()
+    text.add_text(_KEY, json.dumps(note))
+    with replacing(path) as file:
+        picture.save(file, "PNG", pnginfo=text, compress_level=1)

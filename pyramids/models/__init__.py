@@ -1,0 +1,1 @@
+"""From a structure and its scores to a factor graph. Nothing here does inference."""
