@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from graphmodels.arrays import Bools, Ints
 from graphmodels.errors import TooLargeError
-from graphmodels.inference.annealing import Annealing
 from graphmodels.inference.exact import Exact
 from graphmodels.inference.gibbs import Gibbs
 from graphmodels.inference.icm import polish
@@ -14,12 +13,12 @@ from graphmodels.inference.lbp import LBP
 from graphmodels.inference.moves import Expansion
 from graphmodels.inference.neighbourhoods import Neighbourhoods
 from graphmodels.inference.run import Beliefs, Draws, Run
+from graphmodels.inference.search import search
 from graphmodels.inference.trws import TRWS
 
 _EXACT_ENTRIES_PER_SECOND = 5e7  # low, so that slow machines keep to the limit too
 _DEFAULT_SECONDS = 2.0
 _LARGE = 20_000  # variables: from here on, single-site and exact moves are too slow to be worth the wait
-_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,8 @@ class Auto:
 
     Evidence and forced values are simplified away, and the model, or each small component of it, is solved
     exactly if that is affordable. Otherwise `solve` runs a cut on binary models, then TRW-S and expansion,
-    and then anneals, merges the outcomes and re-solves parts of low treewidth exactly. It stops as soon as
+    and then merges proposals from BP and annealing, re-solving parts of low treewidth exactly.
+    It stops as soon as
     the answer is proved. `marginals` falls back on BP, and `sample` on Gibbs sampling.
     """
 
@@ -58,7 +58,7 @@ class Auto:
             polish(run, run.start)
         if run.proved or run.out_of_time or (large and run.time_limit is None):
             return run.proved or converged
-        return self._search(run)
+        return search(run)
 
     def marginalise(self, run: Run) -> Beliefs:
         with contextlib.suppress(TooLargeError, TimeoutError):
@@ -82,32 +82,6 @@ class Auto:
     def maximise_marginal(self, run: Run, chosen: Bools) -> Ints:
         return Exact().maximise_marginal(run, chosen)
 
-    def _search(self, run: Run) -> bool:
-        """Rounds of: anneal afresh, improve the outcome part by part, and merge it into the best."""
-        run.used += ["annealing", "exact parts"]
-        around, timed = Neighbourhoods(run), run.time_limit is not None
-        size = len(run.packed.scope) + len(run.packed.unary)
-        round_number, last_gain = 0, 0
-        while not (run.proved or run.out_of_time) and (timed or round_number < _ROUNDS):
-            before, labels = run.energy, run.start
-            effort = 2 ** min(round_number // 2, round_number % 5 + 1) if timed else 1
-            clique = 2.0 ** (9 + effort.bit_length())
-            if round_number:
-                hotter = 2.0 ** run.rng.uniform(-1, 1) if timed else 1.0
-                Annealing(effort * max(20, min(300, 2_000_000 // size))).anneal(run, labels, hotter)
-            energy, failures = run.offer(labels), 0
-            for _ in run.iterations(30 if timed else 4):
-                around.improve(labels, clique)
-                previous, energy = energy, run.offer(labels)
-                failures = 0 if energy < previous else failures + 1
-                if failures == 3:
-                    break
-            best = run.start
-            around.fuse(best, labels, 2.0**16)
-            run.offer(best)
-            round_number += 1
-            last_gain = round_number if run.energy < before else last_gain
-        return run.proved or (not timed and last_gain < round_number)
 
 
 def _affordable(run: Run) -> Exact:

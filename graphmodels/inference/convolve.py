@@ -25,6 +25,30 @@ def potts(cavity: Floats, margin: int, least: float, width: int, ceiling: float,
 
 
 @inline
+def near(
+    packed: Packed,
+    factor: int,
+    cavity: Floats,
+    margin: int,
+    least: float,
+    width: int,
+    ceiling: float,
+    messages: Floats,
+    slot: int,
+) -> None:
+    """`window` for a reach of one or two. Shifting in registers spares the stalls of unaligned reloads."""
+    origin, weight = np.uint64(packed.offset[np.uint32(factor)]), packed.weight[np.uint32(factor)]
+    one_step, two_steps = weight * packed.values[origin + np.uint64(1)], weight * packed.values[origin + np.uint64(2)]
+    before, here = lanes.full(np.inf), lanes.load(cavity, margin)
+    for state in range(0, width, WIDTH):
+        after = lanes.load(cavity, margin + state + WIDTH) if state + WIDTH < width else lanes.full(np.inf)
+        one = lanes.minimum(lanes.straddle(before, here, 7), lanes.straddle(here, after, 1)) + one_step
+        two = lanes.minimum(lanes.straddle(before, here, 6), lanes.straddle(here, after, 2)) + two_steps
+        lanes.store(messages, slot + state, lanes.minimum(lanes.minimum(lanes.minimum(one, two), here) - least, ceiling))
+        before, here = here, after
+
+
+@inline
 def window(
     packed: Packed, factor: int, cavity: Floats, margin: int, least: float, width: int, messages: Floats, slot: int
 ) -> None:

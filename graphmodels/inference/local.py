@@ -6,7 +6,6 @@ from graphmodels.arrays import Bools, Floats, Ints
 from graphmodels.compiled import lanes
 from graphmodels.compiled.jit import inline, kernel
 from graphmodels.compiled.lanes import WIDTH
-from graphmodels.compiled.threads import in_threads
 from graphmodels.inference.run import Run
 from graphmodels.inference.tables import add_given, cheapest, drawn
 from graphmodels.packed import Packed, n_states
@@ -14,11 +13,7 @@ from graphmodels.packed import Packed, n_states
 
 def descend(run: Run, labels: Ints, stale: Bools) -> int:
     """One sweep that moves each stale variable to its cheapest state. Returns how many moved."""
-
-    def sweep(block: tuple[int, int]) -> int:
-        return _descend(run.packed, labels, stale, *block, _scratch(run))
-
-    return sum(sum(in_threads(sweep, phase)) for phase in run.blocks)
+    return sum(run.sweep(lambda variables: _descend(run.packed, labels, stale, variables, _scratch(run))))
 
 
 def resample(run: Run, labels: Ints, temperatures: Floats, record: Ints | None = None) -> None:
@@ -26,14 +21,13 @@ def resample(run: Run, labels: Ints, temperatures: Floats, record: Ints | None =
     seeds = run.rng.integers(1 << 62, size=len(temperatures))
     record = np.empty((0, len(labels)), np.int32) if record is None else record
 
-    def sweep(block: tuple[int, int]) -> None:
-        _resample(run.packed, labels, *block, temperatures[part], seeds[part], record[part], _scratch(run))
+    def visit(variables: Ints) -> None:
+        _resample(run.packed, labels, variables, temperatures[part], seeds[part], record[part], _scratch(run))
 
-    at_once = len(temperatures) if run.blocks == [[(0, len(labels))]] else 1
+    at_once = len(temperatures) if run.schedule.phases == [[(0, len(labels))]] else 1
     for first in range(0, len(temperatures), at_once):
         part = slice(first, first + at_once)
-        for phase in run.blocks:
-            in_threads(sweep, phase)
+        run.sweep(visit)
 
 
 def sweeps_per_iteration(run: Run) -> int:
@@ -62,9 +56,9 @@ def local_costs(packed: Packed, variable: int, labels: Ints, costs: Floats) -> i
 
 
 @kernel
-def _descend(packed: Packed, labels: Ints, stale: Bools, begin: int, end: int, costs: Floats) -> int:
+def _descend(packed: Packed, labels: Ints, stale: Bools, variables: Ints, costs: Floats) -> int:
     moved = 0
-    for variable in range(begin, end):
+    for variable in variables:
         if not stale[variable]:
             continue
         best = cheapest(costs, local_costs(packed, variable, labels, costs), np.int64(labels[variable]))
@@ -83,15 +77,14 @@ def _descend(packed: Packed, labels: Ints, stale: Bools, begin: int, end: int, c
 def _resample(
     packed: Packed,
     labels: Ints,
-    begin: int,
-    end: int,
+    variables: Ints,
     temperatures: Floats,
     seeds: Ints,
     record: Ints,
     costs: Floats,
 ) -> None:
     for sweep in range(len(temperatures)):
-        for variable in range(begin, end):
+        for variable in variables:
             count = local_costs(packed, variable, labels, costs)
             labels[variable] = drawn(costs, count, temperatures[sweep], seeds[sweep], variable)
             if len(record):

@@ -6,11 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from graphmodels.arrays import Floats, negative_log
+from graphmodels.arrays import Floats, Ints, negative_log
 from graphmodels.compiled import lanes
 from graphmodels.compiled.jit import inline, kernel, subroutine
 from graphmodels.compiled.lanes import WIDTH
-from graphmodels.compiled.threads import in_threads
 from graphmodels.errors import NotApplicableError
 from graphmodels.inference.constraints import has_hard_factors
 from graphmodels.inference.factor_marginals import from_end_costs
@@ -51,10 +50,8 @@ class MeanField:
             q[: packed.first_state[-1]] = (1 / packed.cardinalities).repeat(packed.cardinalities)
 
         def sweep(update: bool) -> list[float]:
-            def visit(block: tuple[int, int]) -> float:
-                return _sweep(packed, q, *block, update, np.zeros(lanes.padded(variables.most_states) + WIDTH))
-
-            return [value for phase in run.blocks for value in in_threads(visit, phase)]
+            width = lanes.padded(variables.most_states) + WIDTH
+            return run.sweep(lambda stretch: _sweep(packed, q, stretch, update, np.zeros(width)))
 
         converged = any(max(sweep(True)) < self.tol for _ in run.iterations(self.max_iter))
         probabilities = variables.by_state(q)
@@ -101,10 +98,10 @@ def _add_table(packed: Packed, factor: int, end: int, q: Floats, share: float, c
 
 
 @kernel
-def _sweep(packed: Packed, q: Floats, begin: int, stop: int, update: bool, costs: Floats) -> float:
+def _sweep(packed: Packed, q: Floats, variables: Ints, update: bool, costs: Floats) -> float:
     """Update the variables and return the largest change, or else return their part of the free energy."""
     result = 0.0
-    for variable in range(begin, stop):
+    for variable in variables:
         first, count = packed.first_state[variable], n_states(packed, variable)
         for state in range(count):
             costs[state] = packed.unary[first + state]

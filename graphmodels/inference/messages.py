@@ -17,7 +17,7 @@ from graphmodels.compiled.jit import inline, kernel, subroutine
 from graphmodels.compiled.lanes import HUGE, WIDTH
 from graphmodels.compiled.threads import in_threads
 from graphmodels.inference import convolve
-from graphmodels.inference.routes import HIGHER, POTTS, TABLE, Routes, plan_routes
+from graphmodels.inference.routes import HIGHER, POTTS, TABLE, WINDOW, Routes, plan_routes
 from graphmodels.inference.run import Run
 from graphmodels.inference.tables import add_along, add_given, cheapest, fill_table, reduce_onto
 from graphmodels.packed import Packed, n_states
@@ -43,7 +43,7 @@ class MessagePassing:
 
     def __init__(self, run: Run, *, soft: bool = False, divided: bool = False, damping: float = 0.0) -> None:
         self.run, self.packed, self.damping = run, run.packed, float(damping)
-        self.routes, self.phases, size = plan_routes(self.packed, run.blocks, soft)
+        self.routes, self.phases, size = plan_routes(self.packed, run.schedule, soft)
         memory = lanes.aligned(2 * size if damping or run.wants_factors else 0)
         beliefs = lanes.aligned(0 if divided else len(self.routes.unary))
         self.state = _State(lanes.aligned(size), memory, beliefs, soft, divided)
@@ -180,6 +180,8 @@ def _sweep(
                 continue
             elif state.soft:
                 convolve.soft_window(packed, routes.factor[link], cavity, margin, least, width, ceiling, messages, slot)
+            elif kind < WINDOW:
+                convolve.near(packed, routes.factor[link], cavity, margin, least, width, ceiling, messages, slot)
             else:
                 convolve.window(packed, routes.factor[link], cavity, margin, least, width, messages, slot)
             if len(state.memory):

@@ -75,7 +75,9 @@ class Neighbourhoods:
         gain = 1 + 2 * gain
         if sequence is not None:
             bias[sequence], gain[:] = 1000.0 * np.arange(len(sequence)), 0
-        return greedy_order(self.packed, counts, bias, gain, math.inf, largest_clique)
+        # Holding a variable that others determine freezes them too, and such variables have few factors.
+        anchors = (1 + bias) * np.diff(self.packed.first_link) ** self.run.rng.choice([0.0, 1.0, 2.0, 4.0])
+        return greedy_order(self.packed, counts, bias, gain, math.inf, largest_clique, anchors)
 
     def _solve(self, labels: Ints, alive: Bools, order: Order | None) -> None:
         if order is None:

@@ -73,12 +73,12 @@ def find_order(packed: Packed, counts: Ints, budget: float, late: Bools | None =
 
 
 def greedy_order(
-    packed: Packed, counts: Ints, bias: Floats, gain: Floats, limit: float, largest_clique: float = math.inf
+    packed: Packed, counts: Ints, bias: Floats, gain: Floats, limit: float, largest_clique: float = math.inf, anchors: Floats | None = None
 ) -> Order | None:
     """Eliminate by least ``bias + gain * fill``. None if the cliques come to more than ``limit`` entries.
 
-    Where a clique would pass ``largest_clique``, its best-connected variable is dropped instead. The caller
-    must hold dropped variables fixed, and ignore them among the neighbours.
+    Where a clique would pass ``largest_clique``, its variable of most ``degree * anchors`` is dropped
+    instead. The caller must hold dropped variables fixed, and ignore them among the neighbours.
     """
     n, log_states = len(counts), np.log(counts)
     room = 2 * len(packed.scope) + 16 * min(n, _PROBE_SIZE)
@@ -91,7 +91,7 @@ def greedy_order(
         )  # fmt: skip
         first, scores = np.zeros(n + 1, np.int64), np.full(2 * n, np.inf)
         limits = float(limit), math.log(largest_clique)
-        done, work = _eliminate(packed, graph, bias, gain, *limits, scores, order, first, neighbours)
+        done, work = _eliminate(packed, graph, bias, gain, gain if anchors is None else anchors, *limits, scores, order, first, neighbours)
         if done == _TOO_LARGE:
             return None
         if done != _OUT_OF_ROOM:
@@ -203,6 +203,7 @@ def _eliminate(
     graph: _Graph,
     bias: Floats,
     gain: Floats,
+    anchors: Floats,
     limit: float,
     log_largest: float,
     scores: Floats,
@@ -242,7 +243,7 @@ def _eliminate(
         high = _list_neighbours(graph, variable, neighbours, low)
         if graph.log_clique[variable] > log_largest:
             for at in range(low, high):
-                if graph.degree[neighbours[at]] * gain[neighbours[at]] > graph.degree[variable] * gain[variable]:
+                if graph.degree[neighbours[at]] * anchors[neighbours[at]] > graph.degree[variable] * anchors[variable]:
                     variable = neighbours[at]
             high = _list_neighbours(graph, variable, neighbours, low)
         else:

@@ -1,7 +1,7 @@
 """The order in which messages pass, and where each is kept.
 
 Variables that hang off the graph in trees come first, leaves before parents, so one pass absorbs them
-exactly. The rest follow in independent blocks. A factor belongs to the last of its variables in this order.
+exactly. The rest follow the schedule. A factor belongs to the last of its variables in this order.
 A pair needs one slot: it holds the message that the next pass will read, whichever way that points.
 """
 
@@ -14,12 +14,12 @@ from graphmodels.arrays import Floats, Ints, starts
 from graphmodels.compiled import lanes
 from graphmodels.compiled.jit import kernel
 from graphmodels.compiled.lanes import WIDTH
-from graphmodels.compiled.threads import in_threads
-from graphmodels.inference.blocks import Phases
+from graphmodels.compiled.threads import in_threads, spans
+from graphmodels.inference.schedule import Phases, Schedule, schedule_of
 from graphmodels.inference.convolve import LARGEST_SOFT_CEILING
 from graphmodels.packed import Packed, n_states
 
-POTTS, WINDOW, TABLE, HIGHER = range(4)
+POTTS, ONE_STEP, TWO_STEPS, WINDOW, TABLE, HIGHER = range(6)  # the first four go by reach
 
 
 class Routes(NamedTuple):
@@ -39,19 +39,15 @@ class Routes(NamedTuple):
     end_slot: Ints  # in lanes, by end
 
 
-def plan_routes(packed: Packed, blocks: Phases, soft: bool) -> tuple[Routes, Phases, int]:
+def plan_routes(packed: Packed, schedule: Schedule, soft: bool) -> tuple[Routes, Phases, int]:
     """The routes; the phases, as ranges of ``order``; and how many entries the messages take."""
     n, n_links = packed.n_variables, len(packed.scope)
-    order, degree = np.empty(n, np.int32), np.diff(packed.first_link)
-    n_peeled = _peel(packed, degree, np.diff(packed.first_end), order) if degree.min() <= 1 else 0
-    phases, at = [[(0, n_peeled)]] if n_peeled else [], n_peeled
-    for phase in blocks if n_peeled < n else []:
-        phases.append([])
-        for begin, end in phase:
-            core = begin + np.flatnonzero(degree[begin:end] > 1)
-            order[at : at + len(core)] = core
-            phases[-1].append((at, at + len(core)))
-            at += len(core)
+    peeled, degree = np.empty(n, np.int32), np.diff(packed.first_link)
+    n_peeled = _peel(packed, degree, np.diff(packed.first_end), peeled) if degree.min() <= 1 else 0
+    if n_peeled:
+        stretches = [[schedule.order[begin:end] for begin, end in phase] for phase in schedule.phases]
+        schedule = schedule_of([[peeled[:n_peeled]], *([s[degree[s] > 1] for s in phase] for phase in stretches)])
+    order, phases = schedule
     rank = np.empty_like(order)
     rank[order] = np.arange(n, dtype=np.int32)
     first_lane = starts(lanes.padded(packed.cardinalities))
@@ -61,7 +57,7 @@ def plan_routes(packed: Packed, blocks: Phases, soft: bool) -> tuple[Routes, Pha
         end, factor, slot, np.empty(n_links, np.uint8), np.empty(n_links), end_slot,
     )  # fmt: skip
     size = WIDTH * _assign_slots(packed, routes)
-    in_threads(lambda block: _sort_links(packed, routes, *block, soft), [b for phase in blocks for b in phase])
+    in_threads(lambda block: _sort_links(packed, routes, *block, soft), spans(n, 1 << 12))
     return routes, phases, size
 
 
@@ -126,7 +122,7 @@ def _sort_links(packed: Packed, routes: Routes, begin: int, stop: int, soft: boo
             if reach >= 0 and same_width and packed.weight[factor] >= 0:
                 ceiling = packed.weight[factor] * packed.values[packed.offset[factor] + reach + 1]
                 if not soft or ceiling < LARGEST_SOFT_CEILING:
-                    kind = WINDOW if reach else POTTS
+                    kind = min(reach, WINDOW)
             routes.end[place], routes.factor[place], routes.slot[place] = end, factor, routes.end_slot[end]
             routes.kind[place], routes.ceiling[place] = kind, math.exp(-ceiling) if soft else ceiling
         routes.split[variable] = low

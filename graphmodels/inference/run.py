@@ -18,9 +18,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Floats, Ints
+from graphmodels.compiled.threads import in_threads
 from graphmodels.graph import FactorGraph, Labelling
 from graphmodels.inference import constraints
-from graphmodels.inference.blocks import Phases, independent_blocks
+from graphmodels.inference.schedule import Schedule, plan_schedule
 from graphmodels.packed import Packed, pack
 from graphmodels.results import LogZKind, Step
 
@@ -91,11 +92,16 @@ class Run:
         return constraints.prune(packed, self.graph.variables)
 
     @property
-    def blocks(self) -> Phases:
-        """Ranges of variables, grouped so that the ranges of a phase can be updated at the same time."""
-        if "blocks" not in self.graph.wiring_cache:
-            self.graph.wiring_cache["blocks"] = independent_blocks(self.packed)
-        return self.graph.wiring_cache["blocks"]
+    def schedule(self) -> Schedule:
+        """An order for updating the variables, with the ranges of it that can run side by side."""
+        if "schedule" not in self.graph.wiring_cache:
+            self.graph.wiring_cache["schedule"] = plan_schedule(self.packed)
+        return self.graph.wiring_cache["schedule"]
+
+    def sweep(self, visit: Callable[[Ints], Any]) -> list[Any]:
+        """Call ``visit`` on each stretch of the schedule's variables, in threads where that is safe."""
+        order, phases = self.schedule
+        return [outcome for phase in phases for outcome in in_threads(visit, [order[a:b] for a, b in phase])]
 
     @property
     def start(self) -> Ints:

@@ -45,8 +45,10 @@ def cheapest(costs: Floats, count: int, preferred: int) -> int:
     """The state of least cost. ``preferred`` wins ties."""
     best, least = preferred, costs[preferred]
     for state in range(count):
-        if costs[state] < least:
-            best, least = state, costs[state]
+        least = costs[state] if costs[state] < least else least
+    if least < costs[preferred]:  # a second loop, because one that tracks both mispredicts its branches
+        for state in range(count):
+            best = state if costs[state] == least else best
     return best
 
 

@@ -11,7 +11,6 @@ from graphmodels.compiled.jit import inline, kernel
 from graphmodels.variables import grid_edges
 from pyramids.structure.level import Level
 
-_FLAT = 0.01  # added to every squared colour distance, so that flat areas merge evenly by size
 _SAMPLE = 4096
 
 
@@ -22,6 +21,7 @@ class Regions(NamedTuple):
     lengths: Floats
     sizes: Ints
     colours: Floats  # means
+    noise: float  # added to every squared colour distance, so that flat areas merge evenly by size
 
 
 def pixel_edges(shape: tuple[int, ...], spacing: Sequence[float] | None) -> tuple[Ints, Floats]:
@@ -60,16 +60,15 @@ def contract_edges(edges: Ints, lengths: Floats, parents: Ints, n_parents: int) 
     return new_edges, new_lengths
 
 
-def decimate(regions: Regions, target: int, penalties: Floats | None = None) -> tuple[Ints, Regions]:
+def decimate(regions: Regions, target: int) -> tuple[Ints, Regions]:
     """One round of Borůvka's algorithm, cut short at about ``target`` regions. Returns the parents too.
 
     Each region picks its cheapest edge, and the cheapest of the picks are contracted. An edge costs the
-    rise in squared colour error that merging would cause (Ward), over the root of its boundary's length,
-    times its penalty.
+    rise in squared colour error that merging would cause (Ward), over the root of its boundary's length.
     """
     n = len(regions.sizes)
     picks = np.full(n, np.iinfo(np.int64).max)
-    _pick_edges(regions, np.empty(0, np.float32) if penalties is None else penalties, picks)
+    _pick_edges(regions, picks)
     sample = np.empty(min(n, _SAMPLE), np.int64)
     _sample_picks(regions.edges, picks, sample)
     rank = min(math.ceil((n - target) * len(sample) / n), len(sample)) - 1
@@ -77,26 +76,24 @@ def decimate(regions: Regions, target: int, penalties: Floats | None = None) -> 
     count = _unite_picks(regions.edges, picks, np.partition(sample, rank)[rank], parents)
     sizes, colours = np.zeros(count, np.int32), np.zeros((count, regions.colours.shape[1]), np.float32)
     _mean_colours(regions, parents, sizes, colours)
-    return parents, Regions(*contract_edges(regions.edges, regions.lengths, parents, count), sizes, colours)
+    return parents, Regions(*contract_edges(regions.edges, regions.lengths, parents, count), sizes, colours, regions.noise)
 
 
 @kernel
-def _pick_edges(regions: Regions, penalties: Floats, picks: Ints) -> None:
+def _pick_edges(regions: Regions, picks: Ints) -> None:
     """A pick holds the cost's float32 bits above the edge's number, so one minimum finds both."""
     edges, colours = regions.edges, regions.colours
     for edge in range(len(edges)):
         a, b = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1])
-        distance = np.float32(_FLAT)
-        if colours.shape[1] == 3:
-            for channel in range(3):
+        distance = np.float32(regions.noise)
+        if colours.shape[1] == 4:  # colour photographs: the compiler can unroll this
+            for channel in range(4):
                 distance += (colours[a, channel] - colours[b, channel]) ** 2
         else:
             for channel in range(colours.shape[1]):
                 distance += (colours[a, channel] - colours[b, channel]) ** 2
         size_a, size_b = np.float32(regions.sizes[a]), np.float32(regions.sizes[b])
         cost = distance * size_a * size_b / ((size_a + size_b) * np.sqrt(regions.lengths[edge]))
-        if len(penalties):
-            cost *= penalties[edge]
         scrambled = (edge * 0x2545F4914F6CDD1D ^ edge * edge * 0x1B873593CC9E2D51) >> 40 & 0xFFF  # breaks ties
         pick = (np.int64(np.float32(cost).view(np.int32)) ^ scrambled) << 32 | edge
         picks[a], picks[b] = min(picks[a], pick), min(picks[b], pick)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from graphmodels.arrays import Floats, Ints, starts
 from graphmodels.variables import as_integers
 from pyramids.pixels import perceptual, prepare
+from pyramids.structure.appearance import appearance
 from pyramids.structure.contraction import Regions, components, decimate, level_of, pixel_edges
 from pyramids.structure.level import Level
 
@@ -111,18 +112,19 @@ def pyramid_of(
     if not 1.05 <= reduction <= 16:
         raise ValueError(f"reduction must be from 1.05 to 16, not {reduction}.")
     shape, n_pixels = colours.shape[:-1], colours[..., 0].size
+    looks, noise = appearance(colours)
     if roi is None and superpixels is None:
         pixels = np.arange(n_pixels, dtype=np.int32).reshape(shape)
         base = Level(*pixel_edges(shape, spacing), np.ones(n_pixels, np.int32), pixels)
-        return grow(base, colours.reshape(n_pixels, -1), reduction)
+        return grow(base, looks.reshape(n_pixels, -1), noise, reduction)
     base = level_of(_base_labels(shape, roi, superpixels), spacing)
-    return grow(base, base.mean(colours), reduction)
+    return grow(base, base.mean(looks), noise, reduction)
 
 
-def grow(base: Level, colours: Floats, reduction: float = REDUCTION) -> Pyramid:
-    """Build upwards from any level, given a vector for each of its regions."""
+def grow(base: Level, looks: Floats, noise: float, reduction: float = REDUCTION) -> Pyramid:
+    """Build upwards from any level, given a vector for each of its regions. See `Regions` for the noise."""
     levels = [base]
-    regions = Regions(base.edges, base.boundary_lengths, base.sizes, np.ascontiguousarray(colours, np.float32))
+    regions = Regions(base.edges, base.boundary_lengths, base.sizes, np.ascontiguousarray(looks, np.float32), noise)
     n_pixels = math.prod(base.image_shape)
     while len(regions.edges):
         count = len(regions.sizes)
