@@ -94,7 +94,7 @@ class ImageEstimator(BaseEstimator):
         shown = title if self.verbose else None
         return map_items(function, self, items, n_jobs=self.n_jobs, title=shown, threads=threads and self.small_images_)
 
-    def _survey(self, examples: list[Example]) -> list[tuple[int, ...]]:
+    def _survey(self, examples: list[Example], strokes: bool = False) -> list[tuple[int, ...]]:
         """Read everything once, report all faults together, and fix channels, value range and legend.
 
         Returns the images' spatial shapes.
@@ -110,11 +110,8 @@ class ImageEstimator(BaseEstimator):
         self.value_ranges_ = {kind: (float(each.min()), float(each.max())) for kind, each in sorted(ranges.items())}
         self.small_images_ = all(np.prod(survey.shape[:-1]) <= _SMALL_IMAGE for survey in found)
         if masks := [(e.mask if _is_path(e.mask) else f"mask {e.number}", s.mask) for e, s in zip(examples, found) if s.mask]:
-            self.legend_ = self._decide_legend(masks)
+            self.legend_ = decide_legend(masks, self.class_names, self.ignore, strokes)
         return [survey.shape[:-1] for survey in found]
-
-    def _decide_legend(self, masks: list[tuple[Any, MaskSurvey]]) -> Legend:
-        return decide_legend(masks, self.class_names, self.ignore)
 
     def _read(self, example: Example) -> tuple[Array, Stored | None]:
         """The picture with its channels last, and the mask turned to fit it."""
@@ -209,7 +206,10 @@ class MaskAnnotator(ImageEstimator):
 
     def _indices(self, image: Floats) -> Ints:
         """Each pixel's class."""
-        return self._annotate(image).indices()
+        return self._per_pixel(image, Annotation.indices)
+
+    def _per_pixel(self, image: Floats, read: Callable[[Annotation], Array]) -> Array:
+        return read(self._annotate(image))
 
 
 def pair_up(images: Iterable[Any], masks: Iterable[Any] | None = None) -> list[Example]:
@@ -247,7 +247,7 @@ def _predict(model: MaskAnnotator, example: Example) -> Array:
 
 
 def _predict_proba(model: MaskAnnotator, example: Example) -> Floats:
-    return model._annotate(model._load(example)[0]).probabilities()
+    return model._per_pixel(model._load(example)[0], Annotation.probabilities)
 
 
 def _confusion(model: MaskAnnotator, example: Example) -> Ints:

@@ -9,14 +9,15 @@ from graphmodels.interop.container import Container
 
 _MODULES = {
     "graphmodels.hmm2d.model": ["SpatialHMM"],
-    "graphmodels.learning.parameters": ["Parameters"],
     "pyramids.annotators.crf": ["Annotator"],
     "pyramids.annotators.hmrf": ["HMRFAnnotator"],
+    "pyramids.annotators.labeller": ["Labeller"],
     "pyramids.annotators.neighbours": ["NearestRegions"],
     "pyramids.annotators.network": ["Network"],
     "pyramids.annotators.scenes": ["SceneAnnotator"],
     "pyramids.annotators.spatial": ["SpatialHMMAnnotator"],
     "pyramids.features.deep": ["Dinov2"],
+    "pyramids.features.descriptor": ["Descriptor"],
     "pyramids.features.projection": ["Projection"],
     "pyramids.io.legend": ["Legend"],
 }

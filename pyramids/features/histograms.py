@@ -10,11 +10,11 @@ from pyramids.structure.pyramid import Pyramid
 from pyramids.structure.sums import count_codes, sum_rows
 
 COLOUR_BINS, PATTERN_BINS = 16, 59
-RING = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
+_RING = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 
 _PATTERNS = np.arange(256, dtype=np.uint8)
-IS_UNIFORM = np.bitwise_count(_PATTERNS ^ (_PATTERNS << 1 | _PATTERNS >> 7)) <= 2
-_PATTERN_BIN = np.where(IS_UNIFORM, np.cumsum(IS_UNIFORM) - 1, PATTERN_BINS - 1).astype(np.int32)
+_IS_UNIFORM = np.bitwise_count(_PATTERNS ^ (_PATTERNS << 1 | _PATTERNS >> 7)) <= 2
+PATTERN_BIN = np.where(_IS_UNIFORM, np.cumsum(_IS_UNIFORM) - 1, PATTERN_BINS - 1).astype(np.int32)
 
 
 def histogram_features(image: ArrayLike, structure: Level | Pyramid) -> Floats:
@@ -42,6 +42,6 @@ def histograms(image: Floats, levels: Pyramid) -> Floats:
 def _patterns(grey: Floats) -> Ints:
     """A bit for each of the eight neighbours that is at least as bright as the pixel."""
     padded, codes = np.pad(grey, 1, mode="edge"), np.zeros(grey.shape, np.uint8)
-    for bit, (row, column) in enumerate(RING):
+    for bit, (row, column) in enumerate(_RING):
         codes |= (padded[row : row + grey.shape[0], column : column + grey.shape[1]] >= grey).view(np.uint8) << bit
-    return _PATTERN_BIN.take(codes)
+    return PATTERN_BIN.take(codes)

@@ -92,8 +92,11 @@ def survey_mask(mask: Stored, n_axes: int) -> MaskSurvey:
     return MaskSurvey(values[held], counts[held], (5 * inner_counts >= counts)[held], coloured, palette)
 
 
-def decide_legend(surveys: Iterable[tuple[Any, MaskSurvey]], names: Names, ignore: Any) -> Legend:
-    """Choose the classes and the unlabelled values once, over all the masks, and log the choice."""
+def decide_legend(surveys: Iterable[tuple[Any, MaskSurvey]], names: Names, ignore: Any, strokes: bool = False) -> Legend:
+    """Choose the classes and the unlabelled values once, over all the masks, and log the choice.
+
+    In ``strokes``, 0 is unlabelled, and a list of names starts at 1.
+    """
     surveys = list(surveys)
     by_colour = isinstance(names, Mapping) and any(isinstance(key, tuple) for key in names)
     palette: dict[int, set[int]] = defaultdict(set)
@@ -106,6 +109,9 @@ def decide_legend(surveys: Iterable[tuple[Any, MaskSurvey]], names: Names, ignor
         coloured = True
     if coloured:
         surveys = [(source, _by_colour(survey)) for source, survey in surveys]
+    if strokes:
+        ignore = 0 if ignore is None else ignore
+        names = dict(enumerate(names, 1)) if isinstance(names, Sequence) else names
     _refuse_blur(surveys)
     found = np.unique(np.concatenate([survey.values for _, survey in surveys]))
 

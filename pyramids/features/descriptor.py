@@ -1,0 +1,121 @@
+"""From an image to a row of features for each of its regions: the region, its ancestors and surroundings."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphmodels.arrays import Floats, Ints
+from pyramids.features.context import Frame, centres, downwardness, shape_and_colour, surroundings
+from pyramids.features.projection import Projection
+from pyramids.features.statistics import pixel_statistics
+from pyramids.pixels import perceptual
+from pyramids.structure.level import Level
+from pyramids.structure.pyramid import Pyramid, pyramid_of
+from pyramids.structure.sums import sum_rows
+
+N_COMPONENTS, N_DEEP_COMPONENTS = 96, 160
+N_OWN = 64  # the leading features, which are the region's own histograms
+PARENT_HEIGHT = 4
+_TOP = 99
+
+
+class Description(NamedTuple):
+    """An image's finest labelled level, and what was read from its pixels."""
+
+    level: Level
+    features: Floats
+    moments: Floats
+    parents: Ints  # each region's ancestor, PARENT_HEIGHT levels up
+    heights: Ints  # for each edge, how many levels up it is contracted
+    frame: Frame | None
+
+
+@dataclass(frozen=True, eq=False)
+class Descriptor:
+    """What training decided about features.
+
+    Attributes:
+        region_size: The pixels in a region of the finest labelled level, on average.
+        position: Whether place and direction in the image mean anything.
+        context: Whether to look far around a region. With few images, that would be learnt by heart.
+        textons: Filters for each of the texton scales.
+        histograms: Reduces the square roots of a region's histograms.
+        deep: Reduces a feature map, if there is one.
+    """
+
+    region_size: float
+    position: bool
+    context: bool
+    textons: Floats
+    histograms: Projection
+    deep: Projection | None = None
+
+    def __call__(
+        self, image: Floats, feature_map: Floats | None, frame: Frame, spacing: Any, roi: Any = None, superpixels: Any = None, altered: bool = False
+    ) -> Description:
+        """``altered`` marks a mirrored or rescaled training view, so that a classifier can discount it."""
+        colours = perceptual(image)
+        levels = from_region_size(pyramid_of(colours, spacing, roi, superpixels), self.region_size if superpixels is None else 1)
+        regions = levels[0].label_image()
+        moments, counts = pixel_statistics(image, colours, regions, levels[0].n_regions, self.textons)
+        place = frame if self.position else None
+        parts = self._parts(levels, moments, counts, place)
+        parts.append(np.full((levels[0].n_regions, 1), altered, np.float32))
+        if feature_map is not None and self.deep is not None:
+            from pyramids.features.deep import pool
+
+            own = pool(self.deep(feature_map), regions, levels[0].sizes)
+            parts += [own, *(mean_over(levels[0], own[:, :48], _up(levels, height)) for height in (3, _TOP)[: 1 + self.context])]
+        heights, ends = np.zeros(len(levels[0].edges), np.int32), levels[0].edges
+        for level in list(levels)[1:]:
+            heights += ends[:, 0] != ends[:, 1]
+            ends = level.parents_below.take(ends)
+        return Description(levels[0].detached(), np.hstack(parts), moments, _up(levels, PARENT_HEIGHT), heights, place)
+
+    def _parts(self, levels: Pyramid, moments: Floats, counts: Floats, frame: Frame | None) -> list[Floats]:
+        parts, below = [], 0
+        far = [(3, 96), (5, 64), (_TOP if self.position else 8, 64)] if self.context else [(2, 48)]
+        for height, width in [(0, N_OWN), *far]:
+            index = min(height, len(levels) - 1)
+            if index > below:
+                moments, counts = (sum_rows(x, levels.ancestors(below, index), levels[index].n_regions) for x in (moments, counts))
+            level, below = levels[index], index
+            looks = self.histograms(root_shares(counts, level.sizes))[:, :width]
+            rows = [looks, shape_and_colour(moments, frame)]
+            if height == 0:
+                rows.append(surroundings(level, np.hstack([looks, shape_and_colour(moments, None)[:, 5:]])))
+            elif height == 3 and self.position:
+                down = downwardness(level, centres(moments))
+                rows += [surroundings(level, looks[:, :24], towards) for towards in (down, -down)]
+            elif height == 3:
+                rows.append(surroundings(level, looks[:, :48]))
+            parts.append(np.hstack(rows).take(levels.ancestors(0, index), axis=0))
+        return parts
+
+
+def from_region_size(pyramid: Pyramid, region_size: float) -> Pyramid:
+    """The levels from the one whose regions are nearest that size. A tiny image keeps 64 regions."""
+    n_pixels = int(pyramid[-1].sizes.sum())
+    return pyramid[pyramid.nearest(max(n_pixels / region_size, 64)) :]
+
+
+def root_shares(counts: Floats, sizes: Ints) -> Floats:
+    """The square roots of histograms that sum to 1, between which Euclidean distance is Hellinger's."""
+    shares = counts * (1 / sizes[:, None]).astype(np.float32)
+    return np.sqrt(shares, out=shares)
+
+
+def mean_over(level: Level, rows: Floats, groups: Ints) -> Floats:
+    """For each region, the mean by area of the rows in its group."""
+    return group_means(level, rows, groups).take(groups, axis=0)
+
+
+def group_means(level: Level, rows: Floats, groups: Ints) -> Floats:
+    """Each group's mean of its regions' rows, by area."""
+    areas = np.bincount(groups, level.sizes)
+    return sum_rows(rows * (level.sizes / areas[groups]).astype(np.float32)[:, None], groups, len(areas))
+
+
+def _up(levels: Pyramid, height: int) -> Ints:
+    return levels.ancestors(0, min(height, len(levels) - 1))

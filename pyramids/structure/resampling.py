@@ -1,0 +1,78 @@
+"""Working on a large image at a smaller size or in tiles, and getting back to its own pixels."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+
+from graphmodels.arrays import Floats, Ints
+from graphmodels.compiled.jit import kernel
+from graphmodels.compiled.threads import in_threads, spans
+
+Window = tuple[slice, ...]
+
+
+def resized(image: Floats, zoom: float) -> Floats:
+    """A 2-D image, channels last, at ``zoom`` times its size."""
+    size = max(1, round(image.shape[1] * zoom)), max(1, round(image.shape[0] * zoom))
+    method = Image.Resampling.HAMMING if zoom < 1 else Image.Resampling.BICUBIC
+    return np.dstack([Image.fromarray(image[..., c]).resize(size, method) for c in range(image.shape[-1])])
+
+
+def nearest(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Labels resized to ``shape`` by nearest neighbour."""
+    return values[np.ix_(*((2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(values.shape, shape)))]
+
+
+def snapped(regions: Ints, small: Floats, image: Floats) -> Ints:
+    """The regions of a shrunken image for each pixel of the full one, with borders moved onto its edges.
+
+    A pixel takes the region of the best of its four nearest small pixels, by distance and colour.
+    """
+    full = np.empty(image.shape[:2], np.int32)
+    in_threads(lambda rows: _snap(regions, small, image, *rows, full), spans(len(full), 64))
+    return full
+
+
+def tiles(shape: tuple[int, ...], most_pixels: float) -> Iterator[tuple[Window, Window, Window]]:
+    """Overlapping pieces: each one's window, the part of the image it answers for, and that part within it."""
+    longest = tile_shape(shape, most_pixels)
+    axes = []
+    for size, side in zip(shape, longest):
+        margin = side // 16 if side < size else 0
+        cuts = np.linspace(0, size, math.ceil(size / (side - 2 * margin)) + 1).astype(int).tolist()
+        axes.append([(max(a - margin, 0), a, b, min(b + margin, size)) for a, b in itertools.pairwise(cuts)])
+    for piece in itertools.product(*axes):
+        window, core, inner = zip(*((slice(s, e), slice(a, b), slice(a - s, b - s)) for s, a, b, e in piece))
+        yield window, core, inner
+
+
+def tile_shape(shape: tuple[int, ...], most_pixels: float) -> list[int]:
+    """The squarest shape within ``shape`` that has at most that many pixels."""
+    sides = list(shape)
+    for done, axis in enumerate(np.argsort(shape)):
+        sides[axis] = max(1, min(shape[axis], int(most_pixels ** (1 / (len(shape) - done)) + 1e-9)))
+        most_pixels /= sides[axis]
+    return sides
+
+
+@kernel
+def _snap(regions: Ints, small: Floats, image: Floats, begin: int, end: int, full: Ints) -> None:
+    height, width = regions.shape
+    for y in range(begin, end):
+        row = min(max((y + 0.5) * height / full.shape[0] - 0.5, 0.0), height - 1.0)
+        top, bottom = int(row), min(int(row) + 1, height - 1)
+        for x in range(full.shape[1]):
+            column = min(max((x + 0.5) * (width / full.shape[1]) - 0.5, 0.0), width - 1.0)
+            left, right = int(column), min(int(column) + 1, width - 1)
+            chosen, least = regions[top, left], np.inf
+            if chosen != regions[top, right] or chosen != regions[bottom, left] or chosen != regions[bottom, right]:
+                for r, c in ((top, left), (top, right), (bottom, left), (bottom, right)):
+                    cost = 0.01 * ((r - row) ** 2 + (c - column) ** 2)
+                    for channel in range(image.shape[2]):
+                        cost += (image[y, x, channel] - small[r, c, channel]) ** 2
+                    if cost < least:
+                        chosen, least = regions[r, c], cost
+            full[y, x] = chosen
