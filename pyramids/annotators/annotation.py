@@ -72,9 +72,7 @@ class Annotation:
 
     def keywords(self) -> dict[str, float]:
         """The classes that occur, with their shares of the area, largest first."""
-        states = self.levels.split(self.states)[0]
-        named = np.isin(self.classes(), states)
-        return keywords_of(np.bincount(self.classes(), self.levels[0].sizes * named) / self.levels[0].sizes.sum(), self.legend)
+        return keywords_of(np.bincount(self.classes(), self.levels[0].sizes) / self.levels[0].sizes.sum(), self.legend)
 
     def explain(self, pixel: tuple[int, ...]) -> dict[str, Floats]:
         """Why this label? Each group's cost for each class at a pixel, given all other labels."""
@@ -96,27 +94,20 @@ class Annotation:
                 of strokes.
             unlabelled: The value of that mask where there is no stroke, such as 0 for scribbles.
         """
-        given = np.full(self.levels[0].n_regions, -1) if self.corrections is None else self.corrections.copy()
-        if isinstance(corrections, Mapping):
-            for pixel, label in corrections.items():
-                given[self.region_at(pixel)] = self.legend.index(label)
-        else:
-            strokes, regions = np.asarray(corrections), self._regions
-            if strokes.shape[: regions.ndim] != regions.shape:
-                raise ValueError(f"The corrections have shape {strokes.shape}, but the image has {regions.shape}.")
-            drawn = (strokes != unlabelled).reshape(*regions.shape, -1).any(axis=-1)
-            if drawn.any():
-                classes = self.legend.encode(Stored(strokes[drawn]), 1)
-                if classes.max() == len(self.legend):
-                    self.legend.index(strokes[drawn][classes.argmax()])
-                votes = count_codes(classes, len(self.legend), regions[drawn], len(given))
-                given = np.where(votes.any(axis=1), votes.argmax(axis=1), given)
-        return dataclasses.replace(self, corrections=given).solve()
+        return dataclasses.replace(self, corrections=self._corrected(corrections, unlabelled)).solve()
 
-    def solve(self, solver: Any = None, weights: Mapping[str, float] | None = None) -> "Annotation":
-        """Solve the graph again, with another solver or other group weights if given."""
+    def solve(
+        self,
+        solver: Any = None,
+        weights: Mapping[str, float] | None = None,
+        corrections: Mapping[tuple[int, ...], Any] | None = None,
+    ) -> "Annotation":
+        """Solve the graph again, with another solver, other group weights or more corrections if given."""
         changed = dataclasses.replace(
-            self, solver=solver or self.solver, graph=self.graph.with_weights(weights) if weights else self.graph
+            self,
+            solver=solver or self.solver,
+            graph=self.graph.with_weights(weights) if weights else self.graph,
+            corrections=self._corrected(corrections) if corrections else self.corrections,
         )
         labels = solve(changed._conditioned, changed.solver).labels.ravel()
         return dataclasses.replace(changed, states=np.concatenate([labels, self.states[len(labels) :]]))
@@ -136,6 +127,24 @@ class Annotation:
 
         rows = [(name, f"{share:.1%}") for name, share in self.keywords().items()]
         return html_table(f"Annotation of {self.levels[0].n_regions:,} regions", ("keyword", "area"), rows, len(rows))
+
+    def _corrected(self, corrections: Mapping[tuple[int, ...], Any] | ArrayLike, unlabelled: int = -1) -> Ints:
+        given = np.full(self.levels[0].n_regions, -1) if self.corrections is None else self.corrections.copy()
+        if isinstance(corrections, Mapping):
+            for pixel, label in corrections.items():
+                given[self.region_at(pixel)] = self.legend.index(label)
+        else:
+            strokes, regions = np.asarray(corrections), self._regions
+            if strokes.shape[: regions.ndim] != regions.shape:
+                raise ValueError(f"The corrections have shape {strokes.shape}, but the image has {regions.shape}.")
+            drawn = (strokes != unlabelled).reshape(*regions.shape, -1).any(axis=-1)
+            if drawn.any():
+                classes = self.legend.encode(Stored(strokes[drawn]), 1)
+                if classes.max() == len(self.legend):
+                    self.legend.index(strokes[drawn][classes.argmax()])
+                votes = count_codes(classes, len(self.legend), regions[drawn], len(given))
+                given = np.where(votes.any(axis=1), votes.argmax(axis=1), given)
+        return given
 
     @functools.cached_property
     def _regions(self) -> Ints:

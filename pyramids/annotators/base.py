@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from graphmodels.arrays import Array, Floats, Ints
 from graphmodels.graph import FactorGraph
-from pyramids.annotators.annotation import Annotation
+from pyramids.annotators.annotation import Annotation, keywords_of
 from pyramids.io.datasets import report
 from pyramids.io.images import Stored, as_picture, read_stored, turned_like
 from pyramids.io.legend import Legend, MaskSurvey, decide_legend, survey_mask
@@ -62,6 +62,10 @@ class ImageEstimator(BaseEstimator):
         self._check_fitted()
         save(self, path)
 
+    def find_problems(self, images: Iterable[Source], masks: Iterable[Source] | None = None) -> list[str]:
+        """What ``fit`` would refuse: each unreadable file, and each mask that does not fit its image."""
+        return [each for each in self._map(_survey_example, pair_up(images, masks), "checking") if isinstance(each, str)]
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.target_tags.required = False, True
@@ -80,6 +84,14 @@ class ImageEstimator(BaseEstimator):
 
     def _facts(self) -> dict[str, Any]:
         return {"classes": ", ".join(self.legend_.names), "channels": self.n_channels_}
+
+    @property
+    def _output_legend(self) -> Legend:
+        return self.legend_
+
+    def _label_file(self, path: str) -> tuple[Array, Ints, dict[str, Any]]:
+        """A file's picture, each pixel's index in `_output_legend`, and its keywords and any category."""
+        raise NotImplementedError
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -203,6 +215,11 @@ class MaskAnnotator(ImageEstimator):
 
     def _annotate(self, image: Floats, roi: Any = None, superpixels: Any = None) -> Annotation:
         raise NotImplementedError
+
+    def _label_file(self, path: str) -> tuple[Array, Ints, dict[str, Any]]:
+        picture = self._read(Example(0, path))[0]
+        indices = self._indices(self._prepare(picture))
+        return picture, indices, {"keywords": keywords_of(np.bincount(indices.ravel()) / indices.size, self.legend_)}
 
     def _indices(self, image: Floats) -> Ints:
         """Each pixel's class."""

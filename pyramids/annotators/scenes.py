@@ -15,6 +15,9 @@ from graphmodels.inference.run import check_counts
 from pyramids.annotators.annotation import Annotation
 from pyramids.annotators.base import Example, ImageEstimator, Source, pair_up
 from pyramids.annotators.blocks import bounded, observe, training_blocks
+from pyramids.io.legend import Legend, numbered
+from pyramids.metrics import Scores, confusion
+from pyramids.structure.blocks import block_grid
 from pyramids.models.multiresolution import multiresolution_graph, parent_costs
 from pyramids.structure.pyramid import Pyramid
 
@@ -126,8 +129,13 @@ class SceneAnnotator(ImageEstimator):
 
     def score(self, images: Iterable[Source], categories: Iterable[Any]) -> float:
         """The share of images that are recognised: the paper's R-rate."""
-        predicted = self.predict(images)
-        return float(np.mean(predicted == _categories(categories, predicted)))
+        return self.evaluate(images, categories).pixel_accuracy
+
+    def evaluate(self, images: Iterable[Source], categories: Iterable[Any]) -> Scores:
+        """The confusion between categories. It counts images, where that of other annotators counts pixels."""
+        predicted, known = self.decision_function(images).argmax(axis=1), self.classes_.tolist()
+        truth = [known.index(each) if each in known else len(known) for each in _categories(categories, predicted).tolist()]
+        return Scores(confusion(np.array(truth), predicted, len(known)), tuple(map(str, known)))
 
     def annotate(self, image: Source) -> Scene:
         """One image's category, scores, block states and keywords."""
@@ -150,6 +158,16 @@ class SceneAnnotator(ImageEstimator):
         annotation = Annotation(levels, graph, states, self.legend_, solver) if self.has_keywords_ else None
         finest = levels.split(states)[0].reshape(levels[0].shape)
         return Scene(categories[best], dict(zip(categories, scores)), finest, graph, annotation)
+
+    @property
+    def _output_legend(self) -> Legend:
+        return self.legend_ if self.has_keywords_ else numbered(self.n_states, "state ")
+
+    def _label_file(self, path: str) -> tuple[Array, Ints, dict[str, Any]]:
+        picture = self._read(Example(0, path))[0]
+        scene = self._annotate(self._prepare(picture))
+        indices = scene.annotation.indices() if scene.annotation else block_grid(picture, self.block_size).paint(scene.states)
+        return picture, indices, {"keywords": scene.keywords, "category": scene.category}
 
     def _observe(self, image: Floats) -> tuple[Pyramid, list[Floats]]:
         found = [observe(image, self._block_size(height), self.features) for height in range(self.resolutions)]

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from graphmodels.arrays import Floats, Ints
 from pyramids.pixels import with_channels
+from pyramids.structure.sums import sum_rows
 
 _PATCH = 14
 _MEAN, _SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
@@ -66,6 +67,8 @@ def pool(feature_map: Floats, regions: Ints, sizes: Ints) -> Floats:
     grid = feature_map.shape[:-1]
     if len(grid) != regions.ndim or feature_map.size == 0 or not np.isfinite(feature_map).all():
         raise ValueError(f"Expected a finite map of {regions.ndim} spatial axes and channels, not {feature_map.shape}.")
+    if grid == regions.shape:
+        return (sum_rows(feature_map, regions, len(sizes)) / sizes[:, None]).astype(np.float32)
     taps = [_taps(n_pixels, n_cells) for n_pixels, n_cells in zip(regions.shape, grid)]
     rows, inside = feature_map.reshape(-1, feature_map.shape[-1]), regions >= 0
     shares = sparse.csr_array((len(sizes), len(rows)), dtype=np.float32)

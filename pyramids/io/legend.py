@@ -70,6 +70,11 @@ class Legend:
         return known.index(key)
 
 
+def numbered(count: int, prefix: str = "") -> Legend:
+    """Classes that have only their numbers."""
+    return Legend(np.arange(count), tuple(f"{prefix}{number}" for number in range(count)), colours(count))
+
+
 class MaskSurvey(NamedTuple):
     """What one mask holds, by id or, if ``coloured``, by colour."""
 

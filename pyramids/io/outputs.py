@@ -23,7 +23,7 @@ def mask_suffix(legend: Legend, n_axes: int) -> str:
     return ".png" if n_axes == 2 and (legend.coloured or 0 <= legend.values[0] <= legend.values[-1] < 2**16) else ".tif"
 
 
-def write_mask(path: Path, indices: Ints, legend: Legend, note: dict[str, Any]) -> None:
+def write_mask(path: Path, indices: Ints, legend: Legend, note: dict[str, Any] | None) -> None:
     """Write class indices in the user's own values: colours, or ids with a palette where they fit a byte."""
     mask = legend.decode(indices)
     if not legend.coloured and 0 <= mask.min() <= mask.max() < 2**16:
@@ -84,7 +84,7 @@ def read_note(path: Path) -> dict[str, Any] | None:
     return None
 
 
-def _write_png(path: Path, picture: Image.Image, note: dict[str, Any]) -> None:
+def _write_png(path: Path, picture: Image.Image, note: dict[str, Any] | None) -> None:
     text = PngImagePlugin.PngInfo()
     text.add_text(_KEY, json.dumps(note))
     with replacing(path) as file:

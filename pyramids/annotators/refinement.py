@@ -1,0 +1,104 @@
+"""Sharpen another model's class probabilities along the edges of the image."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from graphmodels.arrays import Floats, Ints, softmin
+from graphmodels.factors import Potts, Unary
+from graphmodels.graph import FactorGraph
+from graphmodels.inference.api import solve
+from graphmodels.inference.trws import TRWS
+from pyramids.features.deep import pool
+from pyramids.features.descriptor import group_means
+from pyramids.models.crf import colour_affinity, costs_from, region_weights, relative_lengths
+from pyramids.pixels import perceptual, prepare
+from pyramids.structure.pyramid import pyramid_of
+
+_MOST_REGIONS = 400_000
+
+
+def refine(
+    image: ArrayLike,
+    probabilities: ArrayLike | None = None,
+    *,
+    logits: ArrayLike | None = None,
+    class_axis: int = -1,
+    strength: float = 1.0,
+    region_size: float | None = None,
+    spacing: Sequence[float] | None = None,
+    channel_axis: int | None = -1,
+    roi: ArrayLike | None = None,
+    solver: Any = None,
+) -> Ints:
+    """Each pixel's class index, from scores at the image's resolution or a lower one.
+
+    The scores are pooled over small regions and over their ancestors, and the regions are joined by
+    contrast-weighted Potts factors.
+
+    Args:
+        image: Grey or with any number of channels.
+        probabilities: ``(rows, columns, K)``. For two classes, ``(rows, columns)`` is that of class 1.
+        logits: In place of the probabilities.
+        class_axis: Where the classes are; 0 for PyTorch's layout.
+        strength: How much to smooth. 0 only pools the scores over the regions.
+        region_size: The pixels in a region, on average. Lower it to keep finer detail.
+        spacing: The size of a voxel along each axis. Three values declare a volume.
+        channel_axis: Where the image has its channels.
+        roi: A mask of the pixels to label. The others get -1.
+        solver: By default, a few iterations of TRW-S.
+    """
+    colours = perceptual(prepare(image, spacing, channel_axis))
+    shape = colours.shape[:-1]
+    scores = _checked_scores(probabilities, logits, class_axis, shape)
+    if not (strength >= 0 and (region_size is None or region_size >= 1)):
+        raise ValueError("strength must not be negative, and region_size must be at least 1.")
+    pyramid = pyramid_of(colours, spacing, roi)
+    first = pyramid.nearest(min(pyramid[0].n_regions / (region_size or SIZE), np.inf if region_size else _MOST_REGIONS))
+    level = pyramid[first]
+    own = pool(scores, level.label_image(), level.sizes)
+    ancestors = [pyramid.ancestors(first, min(first + height, len(pyramid) - 1)) for height in HEIGHTS]
+    inherited = np.mean([group_means(level, own, groups)[groups] for groups in ancestors], axis=0)
+    affinity = colour_affinity(level, level.mean(colours))
+    weights = region_weights(level)
+    graph = FactorGraph(
+        np.full(level.n_regions, own.shape[1]),
+        {
+            "unary": Unary(costs_from(own), weights=weights),
+            "ancestors": Unary(costs_from(inherited), weights=weights),
+            "contrast": Potts(level.edges, relative_lengths(level) * (affinity + BASE)),
+        },
+        {"ancestors": strength * ANC, "contrast": strength * CON},
+    )
+    return level.paint(solve(graph, solver or TRWS(max_iter=6)).labels.astype(np.int32), fill=-1)
+
+
+SIZE, HEIGHTS, BASE, ANC, CON = 32, (2, 4, 6), 0.1, 1.0, 2.0
+
+
+def _checked_scores(probabilities: Any, logits: Any, class_axis: int, shape: tuple[int, ...]) -> Floats:
+    """Probabilities with the classes last."""
+    if (probabilities is None) == (logits is None):
+        raise ValueError("Give either probabilities or logits=.")
+    scores = np.asarray(logits if probabilities is None else probabilities, np.float32)
+    if scores.ndim not in (len(shape), len(shape) + 1):
+        raise ValueError(f"Scores of shape {scores.shape} do not fit an image of shape {shape}. Drop any batch axis.")
+    scores = scores[..., None] if scores.ndim == len(shape) else np.moveaxis(scores, class_axis, -1)
+    zooms = np.divide(shape, scores.shape[:-1])
+    if scores.size == 0 or (zooms.max() > 2.5 * zooms.min() and len(shape) == 2) or zooms.min() < 0.25:
+        raise ValueError(f"Scores with {scores.shape[:-1]} pixels do not fit an image of {shape}. Is class_axis right?")
+    low, high = scores.min(), scores.max()
+    if probabilities is None:
+        if not high < np.inf:
+            raise ValueError("The logits hold NaN or +inf.")
+        return softmin(-(np.concatenate([np.zeros_like(scores), scores], -1) if scores.shape[-1] == 1 else scores))
+    if not (low >= 0 and high <= 1.001):
+        raise ValueError(f"Probabilities lie from 0 to 1, but these run from {low} to {high}. For logits, use logits=.")
+    if scores.shape[-1] == 1:
+        return np.concatenate([(1 - scores).clip(0), scores], -1)
+    sparse = scores[(slice(None, None, 4),) * len(shape)]
+    if sparse.sum(axis=-1).mean() > 1.5 and np.allclose(scores.sum(axis=0), 1, atol=0.02):
+        raise ValueError("The probabilities sum to 1 along their first axis. Pass class_axis=0.")
+    return scores

@@ -1,0 +1,189 @@
+"""The ``pyramids`` command. Heavy imports wait until a command runs, so that ``--help`` is instant."""
+
+import contextlib
+import json
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pyramids as pyr
+from graphmodels.cli import EXISTING_FILE, Commands, refuse_to_overwrite
+
+_MODELS = {"crf": "Annotator", "hmrf": "HMRFAnnotator", "shmm": "SpatialHMMAnnotator", "scene": "SceneAnnotator"}
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+_split = click.option("--split", help="A list such as train.txt, by name or path; or a sub-folder. By default, all.")
+_spacing = click.option("--spacing", type=float, nargs=3, help="A voxel's size along each axis. Declares volumes.")
+
+
+def _workers(command: Callable[..., None]) -> Callable[..., None]:
+    jobs = click.option("-j", "--jobs", "--n-jobs", type=int, help="Worker processes; -1 is one for each core.")
+    return jobs(click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")(command))
+
+
+@click.group(cls=Commands)
+@click.version_option(package_name="graphmodels-pyramids")
+def main() -> None:
+    """Label images with graphical models."""
+    logging.basicConfig(format="%(message)s")
+
+
+@main.command()
+@click.option("-o", "--output", type=_NEW_FILE, default="demo.png", show_default=True, help="The figure.")
+def demo(output: Path) -> None:
+    """Train and test three models on composed scenes. Needs no download."""
+    from pyramids.demo import run_demo
+
+    logging.getLogger("pyramids").setLevel(logging.ERROR)
+    run_demo(output, click.echo)
+
+
+@main.command()
+@click.argument("dataset", type=_FOLDER)
+@_split
+@click.option("--model", "kind", type=click.Choice(list(_MODELS)), help="By default crf, or scene for a folder per category.")
+@click.option("-o", "--output", type=_NEW_FILE, required=True, help="The model file.")
+@click.option("--solver", help="Such as icm, trws or expansion.")
+@click.option("--deep", is_flag=True, help="Add DINOv2 features to crf. Needs the deep extra.")
+@click.option("--ignore", multiple=True, metavar="ID|R,G,B|none", help="A mask value that means unlabelled. May be repeated.")
+@_spacing
+@click.option("--set", "settings", multiple=True, metavar="NAME=JSON", help="Any parameter of the estimator, as in block_size=16.")
+@_workers
+def train(
+    dataset: Path,
+    split: str | None,
+    kind: str | None,
+    output: Path,
+    solver: str | None,
+    deep: bool,
+    ignore: tuple[str, ...],
+    spacing: tuple[float, ...] | None,
+    settings: tuple[str, ...],
+    jobs: int | None,
+    scheduler: str | None,
+) -> None:
+    """Train on DATASET: images with masks, or a folder of images for each category."""
+    data = pyr.read_dataset(dataset.absolute(), split, strict=False)
+    refuse_to_overwrite(output, *data.images, *(data.masks or ()))
+    kind = kind or ("crf" if data.masks or not data.categories else "scene")
+    if kind == "shmm" and not data.masks and data.categories:
+        kind = "scene"
+    given = {"solver": solver, "spacing": spacing, "features": pyr.Dinov2() if deep else None, "n_jobs": jobs}
+    if ignore:
+        given["ignore"] = [_value(f"[{each}]" if "," in each else each) for each in ignore if each.lower() != "none"]
+    given |= {name: _value(text) for name, _, text in (setting.partition("=") for setting in settings)}
+    model = getattr(pyr, _MODELS[kind])(class_names=data.class_names, verbose=True)
+    model.set_params(**{name: value for name, value in given.items() if value is not None})
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with _cluster(scheduler):
+        _check(model, data)
+        model.fit(data.images, *([data.categories, data.masks] if kind == "scene" else [data.masks]))
+    model.set_params(n_jobs=None, verbose=False).save(output)
+    click.echo(f"Trained {type(model).__name__} on {len(data)} images. Wrote {output}")
+
+
+@main.command()
+@click.argument("model", type=EXISTING_FILE)
+@click.argument("images", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), required=True, help="The folder for results.")
+@click.option("--overlays/--no-overlays", default=True, show_default=True)
+@_workers
+def annotate(
+    model: Path, images: tuple[Path, ...], output: Path, overlays: bool, jobs: int | None, scheduler: str | None
+) -> None:
+    """Label IMAGES, which are files or folders. Run it again to resume."""
+    with _cluster(scheduler):
+        report = pyr.annotate_files(_load(model, jobs), images, output, overlays=overlays)
+    for image, fault in report.failed.items():
+        click.echo(fault if image in fault else f"{image}: {fault}", err=True)
+    click.echo(f"{report.annotated} annotated, {report.resumed} already done, {len(report.failed)} failed. See {output}")
+    if report.failed:
+        raise SystemExit(1)
+
+
+@main.command()
+@click.argument("model", type=EXISTING_FILE)
+@click.argument("dataset", type=_FOLDER)
+@_split
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with shares from 0 to 1.")
+@click.option("--confusion", type=_NEW_FILE, help="Draw the confusion matrix in this file.")
+@_workers
+def evaluate(
+    model: Path, dataset: Path, split: str | None, as_json: bool, confusion: Path | None, jobs: int | None, scheduler: str | None
+) -> None:
+    """Score MODEL on DATASET."""
+    annotator, data = _load(model, jobs), pyr.read_dataset(dataset.absolute(), split, strict=False)
+    refuse_to_overwrite(confusion, model, *data.images, *(data.masks or ()))
+    is_scene = isinstance(annotator, pyr.SceneAnnotator)
+    with _cluster(scheduler):
+        _check(annotator, data)
+        scores = annotator.evaluate(data.images, data.categories if is_scene else data.masks)
+    summary = scores.as_dict()
+    if is_scene:
+        summary = {"accuracy": scores.pixel_accuracy} | {k: summary[k] for k in ("class_accuracy", "classes", "confusion")}
+    if confusion:
+        pyr.plot.confusion(scores).figure.savefig(confusion, dpi=120)
+    if as_json:
+        click.echo(json.dumps(summary))
+        return
+    click.echo(f"{scores.pixel_accuracy:.1%} of images recognised" if is_scene else repr(scores))
+    width = max(map(len, [*scores.names, "true class"]))
+    click.echo(f"\n{'true class':<{width + 3}}  recall     IoU  % predicted as class 0, 1, ...")
+    for number, (name, counts, recall, iou) in enumerate(zip(scores.names, scores.confusion, scores.recalls, scores.ious)):
+        shares = "".join(f"{100 * count / counts.sum():4.0f}" for count in counts) if counts.any() else ""
+        click.echo(f"{number:>2} {name:<{width}}  {recall:6.1%}  {iou:6.1%} {shares}".replace("nan%", "   -"))
+
+
+@main.command()
+@click.argument("image", type=EXISTING_FILE)
+@click.argument("scores", type=EXISTING_FILE)
+@click.option("-o", "--output", type=_NEW_FILE, required=True, help="The mask: a PNG or, for a volume, a TIFF.")
+@click.option("--logits", is_flag=True, help="SCORES holds logits, not probabilities.")
+@click.option("--class-axis", type=int, default=-1, show_default=True, help="0 for PyTorch's layout.")
+@click.option("--strength", type=float, default=1.0, show_default=True, help="How much to smooth.")
+@_spacing
+def refine(
+    image: Path, scores: Path, output: Path, logits: bool, class_axis: int, strength: float, spacing: tuple[float, ...] | None
+) -> None:
+    """Sharpen a network's SCORES, a .npy or TIFF file, along the edges of IMAGE."""
+    from pyramids.io.legend import numbered
+    from pyramids.io.outputs import write_mask
+
+    refuse_to_overwrite(output, image, scores)
+    if output.suffix.lower() not in ((".tif", ".tiff") if spacing else (".png", ".tif", ".tiff")):
+        raise click.UsageError("Name the output .png or .tif; a volume needs .tif.")
+    given: Any = {"logits" if logits else "probabilities": pyr.read_image(scores)}
+    found = pyr.refine(pyr.read_image(image), **given, class_axis=class_axis, strength=strength, spacing=spacing)
+    write_mask(output, found, numbered(int(found.max()) + 1), None)
+    click.echo(f"Wrote {output}")
+
+
+def _load(path: Path, jobs: int | None) -> Any:
+    return pyr.load(path).set_params(n_jobs=jobs, verbose=True)
+
+
+def _cluster(address: str | None) -> Any:
+    return pyr.cluster(address) if address else contextlib.nullcontext()
+
+
+def _check(model: Any, data: Any) -> None:
+    """Report unpaired files together with whatever else is wrong."""
+    from pyramids.io.datasets import report
+
+    if isinstance(model, pyr.SceneAnnotator):
+        if data.categories is None:
+            raise ValueError("A scene model needs a sub-folder of images for each category.")
+    elif data.masks is None:
+        raise ValueError("The data set has no masks. Put them in labels/ or masks/, beside images/.")
+    if data.problems:
+        report(data.problems + model.find_problems(data.images, data.masks))
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -1,0 +1,84 @@
+"""Scenes composed from the texture photographs that scikit-image bundles, and the demo that labels them."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from graphmodels.arrays import Array
+
+CLASSES = ("sky", "grass", "gravel", "brick")
+_TINTS = np.array([(0.62, 0.76, 0.95), (0.56, 0.70, 0.42), (0.68, 0.64, 0.56), (0.78, 0.58, 0.50)])
+
+
+def composed_scenes(count: int, shape: tuple[int, int] = (120, 160), seed: int = 0) -> tuple[list[Array], list[Array]]:
+    """Made-up landscapes and their masks, for trying things out with no download.
+
+    Each is cut from photographs of grass, gravel, brick and (for the sky) the moon, tinted and lit at
+    random. The classes are 0 sky, 1 grass, 2 gravel and 3 brick. Even and odd seeds use different halves
+    of the photographs, so they can serve for training and testing.
+    """
+    from skimage import data
+
+    rng = np.random.default_rng(seed)
+    textures = [np.hsplit(photo() / 255, 2)[seed % 2] for photo in (data.moon, data.grass, data.gravel, data.brick)]
+    masks = [_layout(shape, rng) for _ in range(count)]
+    return [_painted(mask, textures, rng) for mask in masks], masks
+
+
+def run_demo(figure: Path, say: Callable[[str], None]) -> None:
+    """Train each annotator on composed scenes, score it on others, and draw the outcome."""
+    say("The scenes are composed from scikit-image's texture photographs; they are not real landscapes.")
+    say("The first run is slower: it is compiling once, and later runs reuse that.")
+    from matplotlib.figure import Figure
+
+    import pyramids as pyr
+    from graphmodels.interop.atomic import replacing
+
+    train, (images, masks) = composed_scenes(16), composed_scenes(8, seed=1)
+    models = {
+        "Annotator": pyr.Annotator(class_names=CLASSES, max_samples=30_000),
+        "HMRF-Pyr": pyr.HMRFAnnotator(class_names=CLASSES),
+        "Spatial HMM": pyr.SpatialHMMAnnotator(class_names=CLASSES, block_size=8),
+    }
+    canvas = Figure(figsize=(11.5, 5), layout="constrained")
+    axes = canvas.subplots(3, 2 + len(models))
+    for row, image, mask in zip(axes, images, masks):
+        pyr.plot.picture(image, ax=row[0])
+        pyr.plot.labels(mask, names=CLASSES, ax=row[1], legend=False)
+    axes[0, 0].set_title("Composed scene")
+    axes[0, 1].set_title("Truth")
+    for column, (name, model) in enumerate(models.items(), 2):
+        start = time.perf_counter()
+        scores = model.fit(*train).evaluate(images, masks)
+        say(f"{name:<12} {scores} on {len(images)} unseen scenes ({time.perf_counter() - start:.0f} s)")
+        for ax, predicted in zip(axes[:, column], model.predict(images[:3])):
+            pyr.plot.labels(predicted, names=CLASSES, ax=ax, legend=ax is axes[0, -1])
+        axes[0, column].set_title(f"{name}: {scores.pixel_accuracy:.1%}")
+    with replacing(figure) as file:
+        canvas.savefig(file, format=figure.suffix[1:] or "png", dpi=90)
+    say(f"Wrote {figure}")
+
+
+def _layout(shape: tuple[int, int], rng: np.random.Generator) -> Array:
+    y, x = np.indices(shape) / np.reshape(shape, (2, 1, 1))
+    horizon = rng.uniform(0.3, 0.55) + 0.05 * np.sin(rng.uniform(3, 9) * x + rng.uniform(0, 6))
+    mask = (y > horizon).astype(np.uint8)
+    bend = rng.uniform(0.3, 0.7) + 0.2 * (1 - y) * np.sin(5 * y + rng.uniform(0, 6))
+    mask[(y > horizon) & (np.abs(x - bend) < 0.03 + 0.4 * (y - horizon))] = 2
+    for _ in range(rng.integers(1, 3)):
+        centre, width, ground = rng.uniform(0.1, 0.9), rng.uniform(0.09, 0.16), rng.uniform(0.6, 0.75)
+        mask[(np.abs(x - centre) < width) & (y < ground) & (y > ground - rng.uniform(0.35, 0.5) + np.abs(x - centre))] = 3
+    return mask
+
+
+def _painted(mask: Array, textures: list[Array], rng: np.random.Generator) -> Array:
+    image = np.zeros((*mask.shape, 3))
+    for label, texture in enumerate(textures):
+        places = (rng.integers(size) + np.arange(n) for size, n in zip(texture.shape, mask.shape))
+        mirrored = [np.abs((place + size) % (2 * size) - size).clip(0, size - 1) for place, size in zip(places, texture.shape)]
+        grey = texture[np.ix_(*mirrored)] - texture.mean()
+        image[mask == label] = (0.9 + 1.1 * grey[mask == label, None]) * (_TINTS[label] + rng.normal(0, 0.05, 3))
+    image *= rng.uniform(0.8, 1.1) + rng.uniform(-0.2, 0.2) * np.linspace(-1, 1, mask.shape[1])[:, None]
+    return np.rint(255 * (image + rng.normal(0, 0.015, image.shape)).clip(0, 1)).astype(np.uint8)

@@ -1,0 +1,124 @@
+"""An interactive view of one annotation, for notebooks. Needs the ``notebook`` extra."""
+
+import html
+import io
+import math
+import time
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from graphmodels.views import html_table
+from pyramids.annotators.annotation import Annotation
+from pyramids.annotators.base import Example
+from pyramids.io.outputs import blend
+from pyramids.pixels import displayable
+
+_SOLVERS = ("icm", "lbp", "trws", "expansion", "mean_field")
+_OWN_SOLVER = "the model's"
+_WIDTH = 480
+
+
+class Explorer:
+    """Move through levels, change weights, swap the solver, and correct regions. Show it as a cell's value.
+
+    Attributes:
+        annotation: The current state; ``explorer.annotation.mask()`` is the corrected mask.
+        controls: The widgets by name. Each group's weight is under the group's name.
+    """
+
+    def __init__(self, model: Any, image: Any) -> None:
+        try:
+            import ipywidgets as widgets
+        except ModuleNotFoundError:
+            raise ModuleNotFoundError("Explorer needs the notebook extra: pip install '.[notebook]'.") from None
+        self._first: Annotation = model.annotate(image)
+        self._pixels = displayable(model._read(Example(0, image))[0])
+        self._corrections: dict[tuple[int, ...], str] = {}
+        self.annotation, (height, width) = self._first, self._pixels.shape[:2]
+        self._solvers = {_OWN_SOLVER: self._first.solver} | _brief_solvers()
+        style = {"style": {"description_width": "90px"}}
+        self._weights = {
+            name: widgets.FloatSlider(weight, min=min(0, weight), max=4 * abs(weight) or 1, step=abs(weight) / 20 or 0.05, description=name, **style)
+            for name, weight in self._first.graph.weights.items()
+        }
+        self.controls: dict[str, Any] = {
+            "level": widgets.IntSlider(0, min=0, max=len(self._first.levels) - 1, description="level", **style),
+            "borders": widgets.Checkbox(False, description="show regions", **style),
+            "solver": widgets.Dropdown(options=list(self._solvers), description="solver", **style),
+            **self._weights,
+            "row": widgets.IntSlider(height // 2, min=0, max=height - 1, description="row", **style),
+            "column": widgets.IntSlider(width // 2, min=0, max=width - 1, description="column", **style),
+            "class": widgets.Dropdown(options=self._first.legend.names, description="class", **style),
+            "correct": widgets.Button(description="Correct this region", button_style="primary"),
+            "clear": widgets.Button(description="Clear corrections"),
+        }
+        self.picture, self.text = widgets.Image(format="png", width=_WIDTH), widgets.HTML()
+        for name in ("solver", *self._weights):
+            self.controls[name].observe(lambda _: self._solve(), "value")
+        for name in ("level", "borders", "row", "column"):
+            self.controls[name].observe(lambda _: self._draw(), "value")
+        self.controls["correct"].on_click(lambda _: self.correct(self._pixel, self.controls["class"].value))
+        self.controls["clear"].on_click(lambda _: self.clear())
+        *sliders, correct, clear = self.controls.values()
+        panel = widgets.VBox([*sliders, widgets.HBox([correct, clear])], layout={"min_width": "320px"})
+        self.widget = widgets.HBox([widgets.VBox([self.picture, self.text]), panel])
+        self._draw()
+
+    def correct(self, pixel: tuple[int, int], name: str) -> None:
+        """Clamp the region under a pixel to a class."""
+        self._first.region_at(pixel), self._first.legend.index(name)
+        self._corrections.pop(pixel, None)
+        self._corrections[pixel] = name
+        self._solve()
+
+    def clear(self) -> None:
+        """Drop all corrections."""
+        self._corrections.clear()
+        self._solve()
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return self.widget._repr_mimebundle_(**options) | {"text/plain": "<Explorer: run this cell to use it>"}
+
+    @property
+    def _pixel(self) -> tuple[int, int]:
+        return self.controls["row"].value, self.controls["column"].value
+
+    def _solve(self) -> None:
+        start, weights = time.perf_counter(), {name: slider.value for name, slider in self._weights.items()}
+        solver = self._solvers[self.controls["solver"].value]
+        self.annotation = self._first.solve(solver, weights, self._corrections)
+        self._draw(f"solved in {1000 * (time.perf_counter() - start):.0f} ms")
+
+    def _draw(self, note: str = "") -> None:
+        found, level = self.annotation, self.controls["level"].value
+        shown = blend(self._pixels, found.indices(level), found.legend.colours)
+        if self.controls["borders"].value:
+            regions = found.paint(np.arange(found.levels[level].n_regions), level)
+            shown[1:, 1:][(regions[1:, 1:] != regions[:-1, 1:]) | (regions[1:, 1:] != regions[1:, :-1])] = 255
+        zoom = _WIDTH / shown.shape[1]
+        canvas = Image.fromarray(shown).resize((_WIDTH, math.ceil(zoom * len(shown))), Image.Resampling.NEAREST)
+        pen = ImageDraw.Draw(canvas)
+        for (row, column), radius in [(self._pixel, 8), *((pixel, 3) for pixel in self._corrections)]:
+            pen.circle((zoom * (column + 0.5), zoom * (row + 0.5)), radius + 1, outline="black", width=4)
+            pen.circle((zoom * (column + 0.5), zoom * (row + 0.5)), radius, outline="white", width=2)
+        canvas.save(data := io.BytesIO(), "PNG", compress_level=1)
+        self.picture.value = data.getvalue()
+
+        key = " ".join(
+            f'<span style="color:#{bytes(colour).hex()}">■</span>&nbsp;{html.escape(name)}'
+            for name, colour in zip(found.legend.names, found.legend.colours)
+        )
+        parts = found.explain(self._pixel)
+        totals = np.sum(list(parts.values()), axis=0)
+        rows = [[found.legend.names[k], *(f"{p[k]:.2f}" for p in (totals, *parts.values()))] for k in np.argsort(totals)[:4]]
+        table = html_table(f"Why this label at {self._pixel}?", ["class", "total", *parts], rows)
+        self.text.value = f'<div style="max-width:{_WIDTH}px">{key}<br>{found.levels[level].n_regions} regions {note}{table}</div>'
+
+
+def _brief_solvers() -> dict[str, Any]:
+    """Few enough iterations for the picture to follow a slider."""
+    from graphmodels.inference.api import get_solver
+
+    return {name: type(get_solver(name, "minimise"))(max_iter=3 if name == "expansion" else 20) for name in _SOLVERS}

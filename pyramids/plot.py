@@ -1,0 +1,157 @@
+"""Pictures of pyramids and labellings. Each takes ``ax=`` and returns the axes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
+
+from graphmodels.arrays import Array
+from graphmodels.palette import colours
+from graphmodels.plot import axes, matrix, plain, side_legend
+from pyramids.annotators.annotation import Annotation
+from pyramids.io.images import Stored
+from pyramids.io.legend import Legend
+from pyramids.io.outputs import blend
+from pyramids.metrics import Scores
+from pyramids.pixels import displayable
+from pyramids.structure.level import Level
+from pyramids.structure.pyramid import Pyramid
+
+_MOST_DARTS = 120
+_WRONG, _UNLABELLED = (213, 94, 0), (255, 255, 255)
+
+
+def picture(image: ArrayLike, *, ax: Any = None) -> Any:
+    """An image of any type, without ticks."""
+    ax = axes(ax)
+    ax.imshow(displayable(image), interpolation="nearest")
+    ax.set(xticks=[], yticks=[])
+    return ax
+
+
+def levels(pyramid: Pyramid, image: ArrayLike, indices: Sequence[int] | None = None, *, ax: Any = None) -> Any:
+    """Some levels side by side, each region in its mean colour. ``ax`` has one axes for each."""
+    if indices is None:
+        indices = sorted({pyramid.nearest(count) for count in (1500, 300, 60, 12)})
+    row = plt.subplots(1, len(indices), figsize=(3 * len(indices), 3), layout="constrained")[1] if ax is None else ax
+    for index, each in zip(indices, np.ravel(row)):
+        level = pyramid[index]
+        picture(level.paint(level.mean(displayable(image))).astype(np.uint8), ax=each)
+        each.set_title(f"level {index}: {level.n_regions:,} regions", fontsize=10)
+    return row
+
+
+def region_graph(level: Level, image: ArrayLike, *, ax: Any = None) -> Any:
+    """A level's borders and its adjacency graph, over the image."""
+    ax, centres = picture(image, ax=ax), level.centroids()[:, ::-1]
+    blue, _, orange = colours(3) / 255
+    ax.add_collection(LineCollection(_borders(level.label_image()), colors=[orange], linewidths=0.7, label="border"))
+    ax.add_collection(LineCollection(list(centres[level.edges]), colors=[blue], linewidths=1, label="edge"))
+    ax.scatter(*centres.T, s=14, color="white", edgecolor="black", linewidth=0.6, zorder=3, label="region")
+    side_legend(ax)
+    return ax
+
+
+def combinatorial_map(level: Level, *, ax: Any = None) -> Any:
+    """A small level's map: each dart is an arrow from its region to the middle of its edge."""
+    darts, regions = level.combinatorial_map, level.label_image()
+    if darts.n_darts > _MOST_DARTS:
+        raise ValueError(f"{darts.n_darts} darts are too many to see. Draw a higher level.")
+    from scipy.ndimage import distance_transform_edt
+
+    ax = picture(level.paint(160 + colours(level.n_regions) // 3, 255).astype(np.uint8), ax=ax)
+    homes = {}
+    for region in range(level.n_regions):
+        depth = distance_transform_edt(np.pad(regions == region, 1))[1:-1, 1:-1]
+        homes[region] = np.array(np.unravel_index(depth.argmax(), depth.shape)[::-1], float)
+        ax.annotate(str(region), homes[region], ha="center", va="center", zorder=4, bbox={"boxstyle": "circle", "fc": "white"})
+    for dart, (region, middle) in enumerate(zip(darts.vertex, darts.positions[:, ::-1])):
+        if region in homes:
+            is_loop = region == darts.vertex[darts.alpha[dart]]
+            bow = (0.5 if dart % 2 else -0.5) * is_loop
+            style = {"arrowstyle": "-|>", "connectionstyle": f"arc3,rad={bow}", "ls": "--" if is_loop else "-", "shrinkB": 0}
+            ax.annotate("", middle, homes[region], arrowprops=style | {"color": "black"}, annotation_clip=False)
+            step = middle - homes[region]
+            place = homes[region] + 0.6 * step + bow / 2 * np.array([-step[1], step[0]])
+            ax.annotate(str(dart), place, ha="center", va="center", fontsize=8, bbox={"fc": "white", "ec": "none", "pad": 0.5})
+    side_legend(ax, [plt.Line2D([], [], color="black", ls=line, label=name) for line, name in (("-", "dart"), ("--", "self-loop"))])
+    return ax
+
+
+def labels(mask: Any, image: ArrayLike | None = None, *, names: Any = None, legend: bool = True, ax: Any = None) -> Any:
+    """Predicted or true labels, over the image if it is given.
+
+    Args:
+        mask: An `Annotation`, or a mask.
+        image: The picture underneath.
+        names: A fitted annotator, whose classes and colours are then used; or a list of names by id.
+        legend: Whether to draw one.
+        ax: Where to draw.
+    """
+    key = mask.legend if isinstance(mask, Annotation) else _legend(names, np.asarray(mask))
+    indices = mask.indices() if isinstance(mask, Annotation) else key.encode(Stored(np.asarray(mask)))
+    indices[indices == len(key)] = -1
+    table = np.vstack([key.colours, _UNLABELLED]).astype(np.uint8)
+    ax = picture(table[indices] if image is None else blend(displayable(image), indices, key.colours), ax=ax)
+    if legend:
+        shown = range(len(key)) if len(key) <= 8 else np.unique(indices[indices >= 0])
+        side_legend(ax, [Patch(color=key.colours[index] / 255, label=plain(key.names[index])) for index in shown])
+    return ax
+
+
+def errors(predicted: ArrayLike, truth: ArrayLike, image: ArrayLike, *, names: Any = None, ax: Any = None) -> Any:
+    """Where two masks differ, over a pale copy of the image. ``names`` is as in `labels`."""
+    key = _legend(names, np.asarray(truth))
+    found, wanted = (key.encode(Stored(np.asarray(mask))) for mask in (predicted, truth))
+    shown = (128 + displayable(image).mean(axis=2, keepdims=True) / 2.5).astype(np.uint8).repeat(3, axis=2)
+    shown[found != wanted], shown[wanted < 0] = _WRONG, _UNLABELLED
+    ax, share = picture(shown, ax=ax), ((found != wanted) & (wanted >= 0)).sum() / max((wanted >= 0).sum(), 1)
+    handles = [Patch(color=np.divide(_WRONG, 255), label=f"wrong: {share:.1%}"), Patch(fc="white", ec="grey", label="unlabelled")]
+    side_legend(ax, handles[: 1 + (wanted < 0).any()])
+    return ax
+
+
+def uncertainty(annotation: Annotation, *, ax: Any = None) -> Any:
+    """Each pixel's entropy, with a colour bar."""
+    ax = axes(ax)
+    ax.figure.colorbar(ax.imshow(annotation.uncertainty(), vmin=0, vmax=1, cmap="cividis"), ax=ax, shrink=0.7, label="entropy")
+    ax.set(xticks=[], yticks=[])
+    return ax
+
+
+def explanation(annotation: Annotation, pixel: tuple[int, ...], *, ax: Any = None) -> Any:
+    """Why this label? Each class's cost at a pixel, split by group. The shortest bar wins."""
+    ax, parts = axes(ax), annotation.explain(pixel)
+    places, left = np.arange(len(annotation.legend)), np.zeros(len(annotation.legend))
+    for (name, costs), colour in zip(parts.items(), colours(len(parts)) / 255):
+        excess = np.nan_to_num(costs - costs.min(), posinf=0)
+        ax.barh(places, excess, left=left, color=colour, label=plain(name))
+        left += excess
+    ax.set_yticks(places, map(plain, annotation.legend.names))
+    ax.set(xlabel="cost above each group's least", title=f"pixel {tuple(map(int, pixel))}", ylim=(len(places) - 0.4, -0.6))
+    side_legend(ax)
+    return ax
+
+
+def confusion(scores: Scores, *, ax: Any = None) -> Any:
+    """The confusion matrix, with each true class's row summing to 1."""
+    counts = scores.confusion[:-1]
+    return matrix(counts / counts.sum(axis=1, keepdims=True).clip(1), scores.names, ax=ax, xlabel="predicted", ylabel="true")
+
+
+def _legend(names: Any, mask: Array) -> Legend:
+    if hasattr(names, "legend_"):
+        return names.legend_
+    values = np.arange(len(names)) if names is not None else np.unique(mask[(mask >= 0) & (mask != 255)]).astype(int)
+    palette = colours(values[-1] + 1)[values] if len(values) and values[-1] < 256 else colours(len(values))
+    return Legend(values, tuple(map(str, values if names is None else names)), palette, ignored=(255,))
+
+
+def _borders(regions: Array) -> list:
+    down, across = np.argwhere(regions[:, 1:] != regions[:, :-1]), np.argwhere(regions[1:] != regions[:-1])
+    sides = [down[:, None, ::-1] + [(0.5, -0.5), (0.5, 0.5)], across[:, None, ::-1] + [(-0.5, 0.5), (0.5, 0.5)]]
+    return list(np.concatenate(sides))
