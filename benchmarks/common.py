@@ -33,4 +33,7 @@ def timed(function: Callable[[], Any], repeats: int = 3, warm: bool = True) -> t
 
 def row(*cells: Any) -> None:
     """Print one line of a Markdown table."""
-    print("| " + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
+        flush=True,
+    )

@@ -34,7 +34,11 @@ def _gco(problem: Any, algorithm: str) -> tuple[float, int]:
     arrays = problem.edges, problem.weights, problem.unary.reshape(-1, problem.unary.shape[2]), problem.table
     arrays = [np.ascontiguousarray(array, np.int32) for array in arrays]
     repeats = 3 if algorithm == "expansion" else 1
-    seconds, labels = timed(lambda: gco.cut_general_graph(*arrays, n_iter=-1, algorithm=algorithm, down_weight_factor=1), repeats, False)
+    seconds, labels = timed(
+        lambda: gco.cut_general_graph(*arrays, n_iter=-1, algorithm=algorithm, down_weight_factor=1),
+        repeats,
+        False,
+    )
     return seconds, problem.energy(labels)
 
 

@@ -11,7 +11,15 @@ import pyramids as pyr
 from pyramids.annotators.regions import class_counts
 
 DATASETS = ("stanford", "msrc21", "corel100")
-SWEEP = [(0.25, 0.25, 0.5), (0.5, 0.25, 0.25), (0.25, 0.5, 0.25), (0.1, 0.3, 0.6), (0.1, 0.6, 0.3), (0.1, 0.1, 0.8), (0.8, 0.1, 0.1)]
+SWEEP = [
+    (0.25, 0.25, 0.5),
+    (0.5, 0.25, 0.25),
+    (0.25, 0.5, 0.25),
+    (0.1, 0.3, 0.6),
+    (0.1, 0.6, 0.3),
+    (0.1, 0.1, 0.8),
+    (0.8, 0.1, 0.1),
+]
 COUNTS = (650, 360, 200, 110, 60, 35, 20)
 
 
@@ -47,7 +55,8 @@ def table(data: Path) -> None:
     for name in DATASETS:
         train, test = (pyr.read_dataset(data / name, split) for split in ("train", "test"))
         print(f"\n{name}")
-        report(pyr.HMRFAnnotator().fit(train.images, train.masks), test.images, test.masks)
+        print("defaults:", pyr.HMRFAnnotator().fit(train.images, train.masks).evaluate(test.images, test.masks))
+        report(pyr.HMRFAnnotator(n_regions=(650, 15)).fit(train.images, train.masks), test.images, test.masks)
 
 
 if __name__ == "__main__":

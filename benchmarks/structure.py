@@ -40,7 +40,9 @@ def pyramid(data: Path) -> None:
 
     def watershed(image: np.ndarray) -> None:
         graph = higra.get_4_adjacency_graph(image.shape[:2])
-        higra.watershed_hierarchy_by_area(graph, higra.weight_graph(graph, image.astype(np.float32), higra.WeightFunction.L2))
+        higra.watershed_hierarchy_by_area(
+            graph, higra.weight_graph(graph, image.astype(np.float32), higra.WeightFunction.L2)
+        )
 
     row("size", "ours (ms)", "Higra (ms)", "ratio")
     for image in (_photo(data), mosaic(data, 8, 5)):

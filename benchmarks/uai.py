@@ -19,13 +19,17 @@ PEER_PATIENCE = 40
 
 def _rows(data: Path, task: str) -> list[tuple[Path, Path | None, dict[str, str]]]:
     with (data / "uai" / "index.tsv").open() as file:
-        listed = [(data / "uai" / r["file"], r) for r in csv.DictReader(file, delimiter="\t") if r["file"].startswith(task)]
+        listed = [
+            (data / "uai" / r["file"], r) for r in csv.DictReader(file, delimiter="\t") if r["file"].startswith(task)
+        ]
     return [(path, evid if (evid := Path(f"{path}.evid")).exists() else None, r) for path, r in listed]
 
 
 def reading(data: Path) -> None:
     """seconds to read a model with its evidence"""
-    times = {path.name: timed(lambda p=path, e=evid: gm.read_uai(p, e), 1, False)[0] for path, evid, _ in _rows(data, "")}
+    times = {
+        path.name: timed(lambda p=path, e=evid: gm.read_uai(p, e), 1, False)[0] for path, evid, _ in _rows(data, "")
+    }
     row("slowest", max(times, key=times.__getitem__), max(times.values()))
 
 
@@ -80,7 +84,15 @@ def exact(data: Path) -> None:
         agreeing.append(abs(log10_z - float(known["log10_z"])) <= 0.51 * 10.0**-digits)
         peer, worst = _apart(_pyagrum, path, evidence), max(worst, error)
         ratios += [peer / ours] if peer else []
-        row(path.stem, ours, peer or "gave up", peer / ours if peer else "", error, f"{log10_z:.7g}", known["log10_z"])
+        row(
+            path.stem,
+            ours,
+            peer or "gave up",
+            peer / ours if peer else "",
+            error,
+            f"{log10_z:.7g}",
+            known["log10_z"],
+        )
     print(f"geometric mean over the {len(ratios)} that pyAgrum finished: {np.exp(np.log(ratios).mean()):.1f}x")
     print(f"least {min(ratios):.1f}x; worst error {worst:.2g}; log Z agrees on {sum(agreeing)} of {len(agreeing)}")
 

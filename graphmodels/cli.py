@@ -32,7 +32,13 @@ def main() -> None:
 
 @main.command()
 @click.argument("model", type=EXISTING_FILE)
-@click.option("--task", type=click.Choice(["map", "mar", "pr"], case_sensitive=False), default="map", show_default=True, help="The best labelling, marginals, or log10 Z.")
+@click.option(
+    "--task",
+    type=click.Choice(["map", "mar", "pr"], case_sensitive=False),
+    default="map",
+    show_default=True,
+    help="The best labelling, marginals, or log10 Z.",
+)
 @click.option("--evidence", type=EXISTING_FILE, help="A UAI evidence file. By default MODEL.evid, if it exists.")
 @click.option("--no-evidence", is_flag=True, help="Leave MODEL.evid out.")
 @click.option("--observe", multiple=True, metavar="VARIABLE=STATE", help="Evidence by name. May be repeated.")
@@ -92,7 +98,7 @@ def _observations(graph: Any, path: Path | None, pairs: tuple[str, ...]) -> Any:
                 raise ValueError(f"{path} observes variable {index} in state {state}, which the model lacks.")
             observed[variables.name(index)] = variables.state_names(index)[state]
     names = {str(variables.name(index)): variables.name(index) for index in range(len(variables))} if pairs else {}
-    for name, _, state in (pair.partition("=") for pair in pairs):
+    for name, _, text in (pair.partition("=") for pair in pairs):
         index = variables.index(names.get(name, name))
-        observed[variables.name(index)] = {str(each): each for each in variables.state_names(index)}.get(state, state)
+        observed[variables.name(index)] = {str(each): each for each in variables.state_names(index)}.get(text, text)
     return observed

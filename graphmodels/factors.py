@@ -55,7 +55,9 @@ class Group:
     def bind(self, variables: Variables) -> Self:
         """A copy of the group, checked against a graph's variables and holding their indices."""
         bound = copy.copy(self)
-        bound.scopes = variables.checked(as_integers(self.scopes, "Scopes")) if hasattr(self, "scopes") else self._find(variables)
+        bound.scopes = (
+            variables.checked(as_integers(self.scopes, "Scopes")) if hasattr(self, "scopes") else self._find(variables)
+        )
         bound._written = None
         weights = self.weights
         if weights.ndim and weights.shape != (len(bound),):
@@ -66,16 +68,16 @@ class Group:
         bound.lookup = bound._lay_out(variables)
         return bound
 
-    def entries(self, labels: Ints) -> Ints:
-        """Which of ``lookup.values`` each factor reads under a flat labelling."""
-        at = self.lookup.origin + self.lookup.step * np.arange(len(self))
+    def entries(self, labels: Ints, rows: Ints | slice = slice(None)) -> Ints:
+        """Which of ``lookup.values`` each factor, or each of some rows, reads under a flat labelling."""
+        at = self.lookup.origin + self.lookup.step * np.arange(len(self))[rows]
         for axis, stride in enumerate(self.lookup.strides):
-            at += stride * labels[self.scopes[:, axis]].astype(np.int64)
+            at += stride * labels[self.scopes[rows, axis]].astype(np.int64)
         return at
 
-    def factor_costs(self, labels: Ints, scale: float = 1.0) -> Floats:
-        """Each factor's weighted cost under a flat labelling."""
-        return weigh(self.lookup.values[self.entries(labels)], scale * self.weights)
+    def factor_costs(self, labels: Ints, scale: float = 1.0, rows: Ints | slice = slice(None)) -> Floats:
+        """The weighted costs of those entries."""
+        return weigh(self.lookup.values[self.entries(labels, rows)], scale * self.weights[rows])
 
     def raw_tables(self) -> Floats:
         """A read-only ``(F, K1, K2, ...)`` view of the costs before weighting. Nothing is copied."""

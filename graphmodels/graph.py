@@ -84,19 +84,21 @@ class FactorGraph:
         """Each group's weighted share of the energy."""
         flat = self.variables.labels(labels)
         return {
-            name: float(group.factor_costs(flat, self._weights[name]).sum())
-            for name, group in self._groups.items()
+            name: float(group.factor_costs(flat, self._weights[name]).sum()) for name, group in self._groups.items()
         }
 
-    def local_costs(self, variable: Any, labels: Labelling) -> dict[str, np.ndarray]:
-        """What each state of one variable would cost in each group, with the others held at ``labels``."""
+    def local_costs(self, variable: Any, labels: Labelling, axis: int | None = None) -> dict[str, np.ndarray]:
+        """What each state of one variable would cost in each group, with the others held at ``labels``.
+
+        With ``axis``, only the factors that have the variable at that place in their scope count.
+        """
         index, flat = self.variables.index(variable), self.variables.labels(labels)
         costs = {name: np.zeros(self.variables.cardinalities[index]) for name in self._groups}
         for name, group in self._groups.items():
-            touching = (group.scopes == index).any(axis=1)
+            touching = np.flatnonzero((group.scopes[:, axis : None if axis is None else axis + 1] == index).any(axis=1))
             for state in range(len(costs[name])):
                 flat[index] = state
-                costs[name][state] = group.factor_costs(flat, self._weights[name])[touching].sum()
+                costs[name][state] = group.factor_costs(flat, self._weights[name], touching).sum()
         return costs
 
     def with_weights(self, weights: Mapping[str, float] | None = None, /, **named: float) -> "FactorGraph":

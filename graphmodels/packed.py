@@ -11,6 +11,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints, starts
 from graphmodels.compiled import lanes
+from graphmodels.compiled.casts import uint64
 from graphmodels.compiled.jit import inline, kernel
 from graphmodels.compiled.threads import in_threads, spans
 from graphmodels.factors import Group, Lookup
@@ -159,7 +160,7 @@ def _add_unary(unary: Floats, first_state: Ints, scopes: Ints, values: Floats, s
     for row in range(len(scopes)):
         start = first_state[scopes[row, 0]]
         for state in range(first_state[scopes[row, 0] + 1] - start):
-            unary[np.uint64(start + state)] += weigh(values[np.uint64(row * step + state)], weights[row])
+            unary[uint64(start + state)] += weigh(values[uint64(row * step + state)], weights[row])
 
 
 @kernel

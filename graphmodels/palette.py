@@ -16,5 +16,7 @@ _COLOURS = (
 def colours(count: int) -> Array:
     """``(count, 3)`` uint8 colours. Past the 21 chosen ones, hues step by the golden ratio."""
     chosen = np.frombuffer(bytes.fromhex(_COLOURS), np.uint8).reshape(-1, 3)
-    extra = [colorsys.hsv_to_rgb(k * 0.618034 % 1, 0.5 + k % 3 / 6, 0.95 - k % 4 / 8) for k in range(len(chosen), count)]
+    extra = [
+        colorsys.hsv_to_rgb(k * 0.618034 % 1, 0.5 + k % 3 / 6, 0.95 - k % 4 / 8) for k in range(len(chosen), count)
+    ]
     return np.concatenate([chosen, np.rint(255 * np.reshape(extra, (-1, 3))).astype(np.uint8)])[:count]

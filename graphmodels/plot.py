@@ -76,10 +76,23 @@ def matrix(shares: Array, names: Sequence[Any] | None = None, *, ax: Any = None,
     """A square matrix of values from 0 to 1, with a colour bar."""
     ax, ticks = axes(ax), [plain(name) for name in (range(len(shares)) if names is None else names)]
     ax.figure.colorbar(ax.imshow(shares, vmin=0, vmax=1, cmap="Blues"), ax=ax, shrink=0.8)
-    ax.set_xticks(range(len(ticks)), ticks, rotation=0 if names is None else 45, ha="center" if names is None else "right")
+    ax.set_xticks(
+        range(len(ticks)),
+        ticks,
+        rotation=0 if names is None else 45,
+        ha="center" if names is None else "right",
+    )
     ax.set_yticks(range(len(ticks)), ticks)
     for (row, column), share in np.ndenumerate(shares if len(shares) <= 10 else np.empty((0, 0))):
-        ax.text(column, row, f"{share:.2f}", ha="center", va="center", fontsize=7, color="w" if share > 0.6 else "k")
+        ax.text(
+            column,
+            row,
+            f"{share:.2f}",
+            ha="center",
+            va="center",
+            fontsize=7,
+            color="w" if share > 0.6 else "k",
+        )
     ax.set(**labels)
     return ax
 

@@ -77,9 +77,7 @@ class Variables:
         """The position of a state among those of the variable with this flat index."""
         states = self.state_names(index)
         if state not in states:
-            raise ValueError(
-                f"Unknown state {state!r} of variable {self.name(index)!r}. It has {_listing(states)}."
-            )
+            raise ValueError(f"Unknown state {state!r} of variable {self.name(index)!r}. It has {_listing(states)}.")
         return states.index(state)
 
     def scopes(self, written: Any) -> Ints:

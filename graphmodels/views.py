@@ -41,7 +41,11 @@ def result_view(result: Any) -> str:
         facts = {f"log Z ({result.log_z_kind})": result.log_z}
     elif isinstance(result, Samples):
         facts = {"samples": len(result), "R-hat": result.r_hat}
-    facts |= {"converged": result.converged, "iterations": result.iterations, "seconds": f"{result.seconds:.3g}"}
+    facts |= {
+        "converged": result.converged,
+        "iterations": result.iterations,
+        "seconds": f"{result.seconds:.3g}",
+    }
     view = html_table(f"{type(result).__name__} from {result.solver}", list(facts), [list(facts.values())])
     names = result.variables.names
     if names is None or isinstance(result, Samples):

@@ -1,4 +1,4 @@
-"""Label images with factor graphs over irregular pyramids and block grids. The public names are listed in ``__init__.pyi``."""
+"""Image labelling on pyramids and block grids. The public names are listed in ``__init__.pyi``."""
 
 import lazy_loader
 

@@ -74,7 +74,14 @@ def annotate_files(
             report.annotated += is_new
             report.resumed += not is_new and "error" not in note
             for keyword, share in (note.get("keywords") or {"": ""}).items():
-                cells = image, note.get("mask", ""), note.get("category", ""), keyword, share, note.get("error", "")
+                cells = (
+                    image,
+                    note.get("mask", ""),
+                    note.get("category", ""),
+                    keyword,
+                    share,
+                    note.get("error", ""),
+                )
                 table.writerow(map(_as_text, cells))
         text.detach()
     return report

@@ -1,6 +1,7 @@
 """The ``pyramids`` command. Heavy imports wait until a command runs, so that ``--help`` is instant."""
 
 import contextlib
+import functools
 import json
 import logging
 from collections.abc import Callable
@@ -12,7 +13,12 @@ import click
 import pyramids as pyr
 from graphmodels.cli import EXISTING_FILE, Commands, refuse_to_overwrite
 
-_MODELS = {"crf": "Annotator", "hmrf": "HMRFAnnotator", "shmm": "SpatialHMMAnnotator", "scene": "SceneAnnotator"}
+_MODELS = {
+    "crf": "Annotator",
+    "hmrf": "HMRFAnnotator",
+    "shmm": "SpatialHMMAnnotator",
+    "scene": "SceneAnnotator",
+}
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 _split = click.option("--split", help="A list such as train.txt, by name or path; or a sub-folder. By default, all.")
@@ -37,20 +43,38 @@ def demo(output: Path) -> None:
     """Train and test three models on composed scenes. Needs no download."""
     from pyramids.demo import run_demo
 
-    logging.getLogger("pyramids").setLevel(logging.ERROR)
+    log = logging.getLogger("pyramids")
+    click.get_current_context().call_on_close(functools.partial(log.setLevel, log.level))
+    log.setLevel(logging.ERROR)
     run_demo(output, click.echo)
 
 
 @main.command()
 @click.argument("dataset", type=_FOLDER)
 @_split
-@click.option("--model", "kind", type=click.Choice(list(_MODELS)), help="By default crf, or scene for a folder per category.")
+@click.option(
+    "--model",
+    "kind",
+    type=click.Choice(list(_MODELS)),
+    help="By default crf, or scene for a folder per category.",
+)
 @click.option("-o", "--output", type=_NEW_FILE, required=True, help="The model file.")
 @click.option("--solver", help="Such as icm, trws or expansion.")
 @click.option("--deep", is_flag=True, help="Add DINOv2 features to crf. Needs the deep extra.")
-@click.option("--ignore", multiple=True, metavar="ID|R,G,B|none", help="A mask value that means unlabelled. May be repeated.")
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="ID|R,G,B|none",
+    help="A mask value that means unlabelled. May be repeated.",
+)
 @_spacing
-@click.option("--set", "settings", multiple=True, metavar="NAME=JSON", help="Any parameter of the estimator, as in block_size=16.")
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="NAME=JSON",
+    help="Any parameter of the estimator, as in block_size=16.",
+)
 @_workers
 def train(
     dataset: Path,
@@ -71,7 +95,7 @@ def train(
     kind = kind or ("crf" if data.masks or not data.categories else "scene")
     if kind == "shmm" and not data.masks and data.categories:
         kind = "scene"
-    given = {"solver": solver, "spacing": spacing, "features": pyr.Dinov2() if deep else None, "n_jobs": jobs}
+    given: Any = {"solver": solver, "spacing": spacing, "features": pyr.Dinov2() if deep else None, "n_jobs": jobs}
     if ignore:
         given["ignore"] = [_value(f"[{each}]" if "," in each else each) for each in ignore if each.lower() != "none"]
     given |= {name: _value(text) for name, _, text in (setting.partition("=") for setting in settings)}
@@ -88,18 +112,31 @@ def train(
 @main.command()
 @click.argument("model", type=EXISTING_FILE)
 @click.argument("images", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), required=True, help="The folder for results.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder for results.",
+)
 @click.option("--overlays/--no-overlays", default=True, show_default=True)
 @_workers
 def annotate(
-    model: Path, images: tuple[Path, ...], output: Path, overlays: bool, jobs: int | None, scheduler: str | None
+    model: Path,
+    images: tuple[Path, ...],
+    output: Path,
+    overlays: bool,
+    jobs: int | None,
+    scheduler: str | None,
 ) -> None:
     """Label IMAGES, which are files or folders. Run it again to resume."""
     with _cluster(scheduler):
         report = pyr.annotate_files(_load(model, jobs), images, output, overlays=overlays)
     for image, fault in report.failed.items():
         click.echo(fault if image in fault else f"{image}: {fault}", err=True)
-    click.echo(f"{report.annotated} annotated, {report.resumed} already done, {len(report.failed)} failed. See {output}")
+    click.echo(
+        f"{report.annotated} annotated, {report.resumed} already done, {len(report.failed)} failed. See {output}"
+    )
     if report.failed:
         raise SystemExit(1)
 
@@ -112,7 +149,13 @@ def annotate(
 @click.option("--confusion", type=_NEW_FILE, help="Draw the confusion matrix in this file.")
 @_workers
 def evaluate(
-    model: Path, dataset: Path, split: str | None, as_json: bool, confusion: Path | None, jobs: int | None, scheduler: str | None
+    model: Path,
+    dataset: Path,
+    split: str | None,
+    as_json: bool,
+    confusion: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
 ) -> None:
     """Score MODEL on DATASET."""
     annotator, data = _load(model, jobs), pyr.read_dataset(dataset.absolute(), split, strict=False)
@@ -123,7 +166,9 @@ def evaluate(
         scores = annotator.evaluate(data.images, data.categories if is_scene else data.masks)
     summary = scores.as_dict()
     if is_scene:
-        summary = {"accuracy": scores.pixel_accuracy} | {k: summary[k] for k in ("class_accuracy", "classes", "confusion")}
+        summary = {"accuracy": scores.pixel_accuracy} | {
+            k: summary[k] for k in ("class_accuracy", "classes", "confusion")
+        }
     if confusion:
         pyr.plot.confusion(scores).figure.savefig(confusion, dpi=120)
     if as_json:
@@ -132,7 +177,9 @@ def evaluate(
     click.echo(f"{scores.pixel_accuracy:.1%} of images recognised" if is_scene else repr(scores))
     width = max(map(len, [*scores.names, "true class"]))
     click.echo(f"\n{'true class':<{width + 3}}  recall     IoU  % predicted as class 0, 1, ...")
-    for number, (name, counts, recall, iou) in enumerate(zip(scores.names, scores.confusion, scores.recalls, scores.ious)):
+    for number, (name, counts, recall, iou) in enumerate(
+        zip(scores.names, scores.confusion, scores.recalls, scores.ious)
+    ):
         shares = "".join(f"{100 * count / counts.sum():4.0f}" for count in counts) if counts.any() else ""
         click.echo(f"{number:>2} {name:<{width}}  {recall:6.1%}  {iou:6.1%} {shares}".replace("nan%", "   -"))
 
@@ -146,7 +193,13 @@ def evaluate(
 @click.option("--strength", type=float, default=1.0, show_default=True, help="How much to smooth.")
 @_spacing
 def refine(
-    image: Path, scores: Path, output: Path, logits: bool, class_axis: int, strength: float, spacing: tuple[float, ...] | None
+    image: Path,
+    scores: Path,
+    output: Path,
+    logits: bool,
+    class_axis: int,
+    strength: float,
+    spacing: tuple[float, ...] | None,
 ) -> None:
     """Sharpen a network's SCORES, a .npy or TIFF file, along the edges of IMAGE."""
     from pyramids.io.legend import numbered

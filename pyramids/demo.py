@@ -69,7 +69,9 @@ def _layout(shape: tuple[int, int], rng: np.random.Generator) -> Array:
     mask[(y > horizon) & (np.abs(x - bend) < 0.03 + 0.4 * (y - horizon))] = 2
     for _ in range(rng.integers(1, 3)):
         centre, width, ground = rng.uniform(0.1, 0.9), rng.uniform(0.09, 0.16), rng.uniform(0.6, 0.75)
-        mask[(np.abs(x - centre) < width) & (y < ground) & (y > ground - rng.uniform(0.35, 0.5) + np.abs(x - centre))] = 3
+        mask[
+            (np.abs(x - centre) < width) & (y < ground) & (y > ground - rng.uniform(0.35, 0.5) + np.abs(x - centre))
+        ] = 3
     return mask
 
 
@@ -77,7 +79,9 @@ def _painted(mask: Array, textures: list[Array], rng: np.random.Generator) -> Ar
     image = np.zeros((*mask.shape, 3))
     for label, texture in enumerate(textures):
         places = (rng.integers(size) + np.arange(n) for size, n in zip(texture.shape, mask.shape))
-        mirrored = [np.abs((place + size) % (2 * size) - size).clip(0, size - 1) for place, size in zip(places, texture.shape)]
+        mirrored = [
+            np.abs((place + size) % (2 * size) - size).clip(0, size - 1) for place, size in zip(places, texture.shape)
+        ]
         grey = texture[np.ix_(*mirrored)] - texture.mean()
         image[mask == label] = (0.9 + 1.1 * grey[mask == label, None]) * (_TINTS[label] + rng.normal(0, 0.05, 3))
     image *= rng.uniform(0.8, 1.1) + rng.uniform(-0.2, 0.2) * np.linspace(-1, 1, mask.shape[1])[:, None]

@@ -40,7 +40,14 @@ class Explorer:
         self._solvers = {_OWN_SOLVER: self._first.solver} | _brief_solvers()
         style = {"style": {"description_width": "90px"}}
         self._weights = {
-            name: widgets.FloatSlider(weight, min=min(0, weight), max=4 * abs(weight) or 1, step=abs(weight) / 20 or 0.05, description=name, **style)
+            name: widgets.FloatSlider(
+                weight,
+                min=min(0, weight),
+                max=4 * abs(weight) or 1,
+                step=abs(weight) / 20 or 0.05,
+                description=name,
+                **style,
+            )
             for name, weight in self._first.graph.weights.items()
         }
         self.controls: dict[str, Any] = {
@@ -110,11 +117,15 @@ class Explorer:
             f'<span style="color:#{bytes(colour).hex()}">■</span>&nbsp;{html.escape(name)}'
             for name, colour in zip(found.legend.names, found.legend.colours)
         )
-        parts = found.explain(self._pixel)
-        totals = np.sum(list(parts.values()), axis=0)
-        rows = [[found.legend.names[k], *(f"{p[k]:.2f}" for p in (totals, *parts.values()))] for k in np.argsort(totals)[:4]]
+        parts = found.explain(self._pixel, level)
+        totals = sum(parts.values(), np.zeros(len(found.legend)))
+        rows = [
+            [found.legend.names[k], *(f"{p[k]:.2f}" for p in (totals, *parts.values()))] for k in np.argsort(totals)[:4]
+        ]
         table = html_table(f"Why this label at {self._pixel}?", ["class", "total", *parts], rows)
-        self.text.value = f'<div style="max-width:{_WIDTH}px">{key}<br>{found.levels[level].n_regions} regions {note}{table}</div>'
+        self.text.value = (
+            f'<div style="max-width:{_WIDTH}px">{key}<br>{found.levels[level].n_regions} regions {note}{table}</div>'
+        )
 
 
 def _brief_solvers() -> dict[str, Any]:

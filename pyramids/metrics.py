@@ -57,7 +57,9 @@ class Scores:
         return summary | {"classes": list(self.names), "confusion": self.confusion[:-1].tolist()} | unseen
 
     def __repr__(self) -> str:
-        return ", ".join(f"{metric.replace('_', ' ').replace('iou', 'IoU')} {getattr(self, metric):.1%}" for metric in METRICS)
+        return ", ".join(
+            f"{metric.replace('_', ' ').replace('iou', 'IoU')} {getattr(self, metric):.1%}" for metric in METRICS
+        )
 
     def _repr_html_(self) -> str:
         from graphmodels.views import html_table

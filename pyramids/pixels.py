@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Array, Floats
+from graphmodels.compiled.casts import float32, uint32
 from graphmodels.compiled.jit import inline, kernel
 
 MAX_PIXELS = 80_000_000
@@ -31,7 +32,12 @@ def channels_last(image: ArrayLike, spacing: Sequence[float] | None = None, chan
         array = array[..., None]
     elif array.ndim == n_axes + 1 and channel_axis is not None:
         array = np.moveaxis(array, channel_axis, -1)
-    if array.ndim != n_axes + 1 or array.size == 0 or array.shape[-1] > MAX_CHANNELS or channel_axis is None and array.shape[-1] > 1:
+    if (
+        array.ndim != n_axes + 1
+        or array.size == 0
+        or array.shape[-1] > MAX_CHANNELS
+        or (channel_axis is None and array.shape[-1] > 1)
+    ):
         raise ValueError(
             f"An image of shape {np.shape(image)} is not {n_axes} spatial axes and perhaps channels. "
             "Declare a volume with spacing=, and channels that are not last with channel_axis=."
@@ -70,7 +76,7 @@ def unit_floats(image: Array, value_range: Range | None = None) -> Floats:
     """A fresh C-ordered float32 copy, on which the range runs from 0 to 1."""
     low, high = value_range or natural_range(image)
     floats = np.array(image - np.float64(low) if low else image, np.float32, order="C")
-    floats /= np.float32(high - low)
+    floats /= float32(high - low)
     return floats
 
 
@@ -97,7 +103,7 @@ def brightness(image: Floats) -> Floats:
     """One value a pixel: the luma of RGB, or the mean of other channels."""
     count = image.shape[-1]
     if count == 3:
-        return np.float32(0.299) * image[..., 0] + np.float32(0.587) * image[..., 1] + np.float32(0.114) * image[..., 2]
+        return float32(0.299) * image[..., 0] + float32(0.587) * image[..., 1] + float32(0.114) * image[..., 2]
     return image[..., 0] if count == 1 else image.mean(axis=-1)
 
 
@@ -119,17 +125,24 @@ def displayable(image: ArrayLike) -> Array:
 
 @inline
 def _look_up(curve: Floats, value: float) -> float:
-    place = min(max(value, np.float32(0)), np.float32(1)) * np.float32(_STEPS)
-    step = np.uint32(place)
-    return curve[step] + (curve[step + np.uint32(1)] - curve[step]) * (place - np.float32(step))
+    place = min(max(value, float32(0)), float32(1)) * float32(_STEPS)
+    step = uint32(place)
+    return curve[step] + (curve[step + uint32(1)] - curve[step]) * (place - float32(step))
 
 
 @kernel
 def _to_lab(rgb: Floats, linear: Floats, cube_root: Floats, lab: Floats) -> None:
-    single = np.float32
     for pixel in range(len(rgb)):
-        r, g, b = _look_up(linear, rgb[pixel, 0]), _look_up(linear, rgb[pixel, 1]), _look_up(linear, rgb[pixel, 2])
-        x = _look_up(cube_root, single(0.433953) * r + single(0.376219) * g + single(0.189828) * b)
-        y = _look_up(cube_root, single(0.212671) * r + single(0.715160) * g + single(0.072169) * b)
-        z = _look_up(cube_root, single(0.017758) * r + single(0.109477) * g + single(0.872765) * b)
-        lab[pixel, 0], lab[pixel, 1], lab[pixel, 2] = single(116) * y - single(16), single(500) * (x - y), single(200) * (y - z)
+        r, g, b = (
+            _look_up(linear, rgb[pixel, 0]),
+            _look_up(linear, rgb[pixel, 1]),
+            _look_up(linear, rgb[pixel, 2]),
+        )
+        x = _look_up(cube_root, float32(0.433953) * r + float32(0.376219) * g + float32(0.189828) * b)
+        y = _look_up(cube_root, float32(0.212671) * r + float32(0.715160) * g + float32(0.072169) * b)
+        z = _look_up(cube_root, float32(0.017758) * r + float32(0.109477) * g + float32(0.872765) * b)
+        lab[pixel, 0], lab[pixel, 1], lab[pixel, 2] = (
+            float32(116) * y - float32(16),
+            float32(500) * (x - y),
+            float32(200) * (y - z),
+        )

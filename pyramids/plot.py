@@ -68,17 +68,39 @@ def combinatorial_map(level: Level, *, ax: Any = None) -> Any:
     for region in range(level.n_regions):
         depth = distance_transform_edt(np.pad(regions == region, 1))[1:-1, 1:-1]
         homes[region] = np.array(np.unravel_index(depth.argmax(), depth.shape)[::-1], float)
-        ax.annotate(str(region), homes[region], ha="center", va="center", zorder=4, bbox={"boxstyle": "circle", "fc": "white"})
+        ax.annotate(
+            str(region),
+            homes[region],
+            ha="center",
+            va="center",
+            zorder=4,
+            bbox={"boxstyle": "circle", "fc": "white"},
+        )
     for dart, (region, middle) in enumerate(zip(darts.vertex, darts.positions[:, ::-1])):
         if region in homes:
             is_loop = region == darts.vertex[darts.alpha[dart]]
             bow = (0.5 if dart % 2 else -0.5) * is_loop
-            style = {"arrowstyle": "-|>", "connectionstyle": f"arc3,rad={bow}", "ls": "--" if is_loop else "-", "shrinkB": 0}
+            style = {
+                "arrowstyle": "-|>",
+                "connectionstyle": f"arc3,rad={bow}",
+                "ls": "--" if is_loop else "-",
+                "shrinkB": 0,
+            }
             ax.annotate("", middle, homes[region], arrowprops=style | {"color": "black"}, annotation_clip=False)
             step = middle - homes[region]
             place = homes[region] + 0.6 * step + bow / 2 * np.array([-step[1], step[0]])
-            ax.annotate(str(dart), place, ha="center", va="center", fontsize=8, bbox={"fc": "white", "ec": "none", "pad": 0.5})
-    side_legend(ax, [plt.Line2D([], [], color="black", ls=line, label=name) for line, name in (("-", "dart"), ("--", "self-loop"))])
+            ax.annotate(
+                str(dart),
+                place,
+                ha="center",
+                va="center",
+                fontsize=8,
+                bbox={"fc": "white", "ec": "none", "pad": 0.5},
+            )
+    side_legend(
+        ax,
+        [plt.Line2D([], [], color="black", ls=line, label=name) for line, name in (("-", "dart"), ("--", "self-loop"))],
+    )
     return ax
 
 
@@ -110,7 +132,10 @@ def errors(predicted: ArrayLike, truth: ArrayLike, image: ArrayLike, *, names: A
     shown = (128 + displayable(image).mean(axis=2, keepdims=True) / 2.5).astype(np.uint8).repeat(3, axis=2)
     shown[found != wanted], shown[wanted < 0] = _WRONG, _UNLABELLED
     ax, share = picture(shown, ax=ax), ((found != wanted) & (wanted >= 0)).sum() / max((wanted >= 0).sum(), 1)
-    handles = [Patch(color=np.divide(_WRONG, 255), label=f"wrong: {share:.1%}"), Patch(fc="white", ec="grey", label="unlabelled")]
+    handles = [
+        Patch(color="#" + bytes(_WRONG).hex(), label=f"wrong: {share:.1%}"),
+        Patch(fc="white", ec="grey", label="unlabelled"),
+    ]
     side_legend(ax, handles[: 1 + (wanted < 0).any()])
     return ax
 
@@ -118,21 +143,30 @@ def errors(predicted: ArrayLike, truth: ArrayLike, image: ArrayLike, *, names: A
 def uncertainty(annotation: Annotation, *, ax: Any = None) -> Any:
     """Each pixel's entropy, with a colour bar."""
     ax = axes(ax)
-    ax.figure.colorbar(ax.imshow(annotation.uncertainty(), vmin=0, vmax=1, cmap="cividis"), ax=ax, shrink=0.7, label="entropy")
+    ax.figure.colorbar(
+        ax.imshow(annotation.uncertainty(), vmin=0, vmax=1, cmap="cividis"),
+        ax=ax,
+        shrink=0.7,
+        label="entropy",
+    )
     ax.set(xticks=[], yticks=[])
     return ax
 
 
-def explanation(annotation: Annotation, pixel: tuple[int, ...], *, ax: Any = None) -> Any:
+def explanation(annotation: Annotation, pixel: tuple[int, ...], level: int = 0, *, ax: Any = None) -> Any:
     """Why this label? Each class's cost at a pixel, split by group. The shortest bar wins."""
-    ax, parts = axes(ax), annotation.explain(pixel)
+    ax, parts = axes(ax), annotation.explain(pixel, level)
     places, left = np.arange(len(annotation.legend)), np.zeros(len(annotation.legend))
     for (name, costs), colour in zip(parts.items(), colours(len(parts)) / 255):
         excess = np.nan_to_num(costs - costs.min(), posinf=0)
         ax.barh(places, excess, left=left, color=colour, label=plain(name))
         left += excess
     ax.set_yticks(places, map(plain, annotation.legend.names))
-    ax.set(xlabel="cost above each group's least", title=f"pixel {tuple(map(int, pixel))}", ylim=(len(places) - 0.4, -0.6))
+    ax.set(
+        xlabel="cost above each group's least",
+        title=f"pixel {tuple(map(int, pixel))}",
+        ylim=(len(places) - 0.4, -0.6),
+    )
     side_legend(ax)
     return ax
 
@@ -140,7 +174,13 @@ def explanation(annotation: Annotation, pixel: tuple[int, ...], *, ax: Any = Non
 def confusion(scores: Scores, *, ax: Any = None) -> Any:
     """The confusion matrix, with each true class's row summing to 1."""
     counts = scores.confusion[:-1]
-    return matrix(counts / counts.sum(axis=1, keepdims=True).clip(1), scores.names, ax=ax, xlabel="predicted", ylabel="true")
+    return matrix(
+        counts / counts.sum(axis=1, keepdims=True).clip(1),
+        scores.names,
+        ax=ax,
+        xlabel="predicted",
+        ylabel="true",
+    )
 
 
 def _legend(names: Any, mask: Array) -> Legend:
@@ -153,5 +193,8 @@ def _legend(names: Any, mask: Array) -> Legend:
 
 def _borders(regions: Array) -> list:
     down, across = np.argwhere(regions[:, 1:] != regions[:, :-1]), np.argwhere(regions[1:] != regions[:-1])
-    sides = [down[:, None, ::-1] + [(0.5, -0.5), (0.5, 0.5)], across[:, None, ::-1] + [(-0.5, 0.5), (0.5, 0.5)]]
+    sides = [
+        down[:, None, ::-1] + [(0.5, -0.5), (0.5, 0.5)],
+        across[:, None, ::-1] + [(-0.5, 0.5), (0.5, 0.5)],
+    ]
     return list(np.concatenate(sides))

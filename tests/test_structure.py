@@ -128,7 +128,12 @@ def test_lab_matches_scikit_image():
 def test_the_type_of_the_pixels_does_not_matter():
     image = data.astronaut()[::8, ::8]
     expected = pyr.build_pyramid(image)[6].label_image()
-    for same in (image.astype(np.uint16) * 257, image / 255, image.astype(np.float32), np.asfortranarray(image)):
+    for same in (
+        image.astype(np.uint16) * 257,
+        image / 255,
+        image.astype(np.float32),
+        np.asfortranarray(image),
+    ):
         np.testing.assert_array_equal(pyr.build_pyramid(same)[6].label_image(), expected)
     moved = pyr.build_pyramid(image.transpose(2, 0, 1), channel_axis=0)
     np.testing.assert_array_equal(moved[6].label_image(), expected)
@@ -182,7 +187,9 @@ def test_bad_images(image, options, cause):
         pyr.build_pyramid(image, **options)
 
 
-@pytest.mark.parametrize(("shape", "size", "grid"), [((70, 33), 32, (3, 2)), ((8, 20), (4, 7), (2, 3)), ((5, 5), 32, (1, 1))])
+@pytest.mark.parametrize(
+    ("shape", "size", "grid"), [((70, 33), 32, (3, 2)), ((8, 20), (4, 7), (2, 3)), ((5, 5), 32, (1, 1))]
+)
 def test_block_grids_keep_their_edge_blocks(shape, size, grid):
     blocks = pyr.block_grid(np.zeros(shape), size)
     assert blocks.shape == grid

@@ -215,6 +215,7 @@ _INTEGER_BITS = 0x433 << 52
 _BIASED = _INTEGERS + 1023
 _LN2_HIGH = 0.693147180369123816490
 _LN2_LOW = 1.90821492927058770002e-10
+_SMALLEST = 2.0**-1022
 _LN2 = math.log(2)
 
 
@@ -235,9 +236,10 @@ def exp(x: Lanes) -> Lanes:
 @inline
 def log(x: Lanes) -> Lanes:
     """The natural logarithm of normal positive numbers, to about 1e-15. At zero it is finite."""
+    x = where_below(x, _SMALLEST, _SMALLEST, x)
     biased = _shift_bits(x * math.sqrt(2), -52)
     power = _shift_bits(biased, 52)
-    s = (x - power) / (x + power + 1e-307)
+    s = (x - power) / (x + power)
     s2 = s * s
     s4 = s2 * s2
     s8 = s4 * s4

@@ -1,6 +1,6 @@
 """The spatial HMM (Yu and Ip): a state for each cell, which depends on the states to its left and above."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -122,15 +122,18 @@ class SpatialHMM(BaseEstimator):
             "vertical": Table.from_probabilities(down, np.where(absent, 1, self.vertical_)),
         }
         if self.form == "normalised":
-            cells, sums = first + np.arange(shape[0] * shape[1]).reshape(shape), self.horizontal_ @ self.vertical_.T
+            cells, sums = (
+                first + np.arange(shape[0] * shape[1]).reshape(shape),
+                self.horizontal_ @ self.vertical_.T,
+            )
             corners = np.column_stack([cells[1:, :-1].ravel(), cells[:-1, 1:].ravel()])
             groups["normaliser"] = Table(corners, -negative_log(np.where(sums > 0, sums, 1)))
         return groups
 
-    def score(self, grids: ArrayLike | Sequence[ArrayLike], y: None = None) -> float:
+    def score(self, grids: Any, y: None = None) -> float:
         """The forward recursion's log score of a grid, or the sum over a list of grids."""
-        several = isinstance(grids, list | tuple | np.ndarray) and np.ndim(grids[0]) == 3
-        return sum(HMM2D().log_z(Run(self.factor_graph(grid))) for grid in (grids if several else [grids]))  # type: ignore[union-attr]
+        several = len(grids) > 0 and np.ndim(grids[0]) == 3
+        return sum(HMM2D().log_z(Run(self.factor_graph(grid))) for grid in (grids if several else [grids]))
 
     def decode(self, grid: ArrayLike) -> tuple[float, Ints]:
         """The log score of the best states found, and those ``(rows, columns)`` states."""
@@ -196,7 +199,9 @@ class SpatialHMM(BaseEstimator):
             if len(self.history_) > 1 and abs(self.history_[-1] - self.history_[-2]) < self.tol:
                 self.converged_ = True
                 return
-            across, down = (sum((b.factors or {})[name].sum(axis=0) for b in found) for name in ("horizontal", "vertical"))
+            across, down = (
+                sum((b.factors or {})[name].sum(axis=0) for b in found) for name in ("horizontal", "vertical")
+            )
             self._maximise(points, [beliefs.probabilities for beliefs in found], across, down)
 
     def _maximise(self, points: Floats, posteriors: list[Floats], across: Any, down: Any) -> None:

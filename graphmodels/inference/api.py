@@ -137,7 +137,9 @@ def sample(
     return Samples(labels=labels.reshape(-1, *run.graph.shape), chain=chain, r_hat=r_hat, **report)
 
 
-def joint(graph: Any, variables: Iterable[Any], solver: Any = "exact", *, evidence: Labelling | None = None) -> np.ndarray:
+def joint(
+    graph: Any, variables: Iterable[Any], solver: Any = "exact", *, evidence: Labelling | None = None
+) -> np.ndarray:
     """The joint distribution of a few variables, with an axis for each.
 
     Approximate solvers go by the chain rule, solving again for each state of the earlier variables.
@@ -149,8 +151,11 @@ def joint(graph: Any, variables: Iterable[Any], solver: Any = "exact", *, eviden
         raise NotApplicableError(f"A joint table of {math.prod(shape):.3g} entries is too large. Use `sample`.")
     if (name := solver_name(solver)) in ("exact", "auto"):
         query = graph.with_groups({"joint query": Table.single(variables, np.zeros(shape))})
-        with contextlib.suppress(TooLargeError if name == "auto" else ()):
+        try:
             return marginals(query, "exact" if name == "auto" else solver, factors=True).factors["joint query"][0]
+        except TooLargeError:
+            if name == "exact":
+                raise
     first = marginals(graph, solver)[variables[0]]
     if len(variables) == 1:
         return first

@@ -83,7 +83,6 @@ class Auto:
         return Exact().maximise_marginal(run, chosen)
 
 
-
 def _affordable(run: Run) -> Exact:
     seconds = _DEFAULT_SECONDS if run.time_limit is None else run.time_limit
     return Exact(max_memory=2 * 2**30, max_work=max(seconds * _EXACT_ENTRIES_PER_SECOND, 1e5))

@@ -60,7 +60,9 @@ class Comparison(Mapping[str, Solution]):
 
 
 def compare(
-    graph: Any, solvers: Iterable[Any] | Mapping[str, Any] = ("icm", "lbp", "trws", "expansion"), **options: Any
+    graph: Any,
+    solvers: Iterable[Any] | Mapping[str, Any] = ("icm", "lbp", "trws", "expansion"),
+    **options: Any,
 ) -> Comparison:
     """Solve one graph with each solver. ``options`` are those of `solve`.
 
@@ -68,11 +70,12 @@ def compare(
     """
     graph, solutions, skipped = as_graph(graph), {}, {}
     if not isinstance(solvers, Mapping):
-        names = [solver_name(solver) for solver in (solvers := list(solvers))]
+        solvers = list(solvers)
+        names = [solver_name(solver) for solver in solvers]
         solvers = {name if names.count(name) == 1 else str(solver): solver for name, solver in zip(names, solvers)}
     for name, solver in solvers.items():
         try:
-            solve(graph, solver, **options | {"callback": lambda step: True})
+            solve(graph, solver, evidence=options.get("evidence"), callback=lambda step: True)
             solutions[name] = solve(graph, solver, **options)
         except NotApplicableError as error:
             skipped[name] = str(error)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints
+from graphmodels.compiled.casts import int64
 from graphmodels.compiled.jit import kernel, subroutine
 from graphmodels.errors import ImpossibleError
 from graphmodels.inference.tables import add_along, cheapest, fill_table, reduce_onto
@@ -118,13 +119,13 @@ def _propagate(packed: Packed, domains: _Domains) -> int:
     while domains.counts[0]:
         domains.counts[0] -= 1
         factor = domains.queue[domains.counts[0]]
-        first, last = np.int64(packed.first_end[factor]), np.int64(packed.first_end[factor + 1])
+        first, last = int64(packed.first_end[factor]), int64(packed.first_end[factor + 1])
         if emptied < 0:
             size = fill_table(packed, factor, domains.table)
             for end in range(first, last):
                 add_along(packed, end, domains.table, size, domains.unary, packed.first_state[packed.scope[end]])
             for end in range(first, last):
-                variable, left = np.int64(packed.scope[end]), 0
+                variable, left = int64(packed.scope[end]), 0
                 reduce_onto(packed, end, domains.table, size, size < 0, domains.support)
                 for state in range(n_states(packed, variable)):
                     if domains.support[state] == np.inf:
@@ -147,7 +148,7 @@ def _closest(packed: Packed, unary: Floats, variable: int, wanted: int) -> int:
 @kernel
 def _avoid_forbidden(packed: Packed, labels: Ints) -> None:
     for variable in range(len(labels)):
-        labels[variable] = _closest(packed, packed.unary, variable, np.int64(labels[variable]))
+        labels[variable] = _closest(packed, packed.unary, variable, int64(labels[variable]))
 
 
 @kernel
@@ -157,7 +158,7 @@ def _backtrack(
     depth = 0
     while depth < len(order):
         variable = order[depth]
-        chosen = _closest(packed, domains.unary, variable, np.int64(wanted[variable]))
+        chosen = _closest(packed, domains.unary, variable, int64(wanted[variable]))
         labels[variable] = chosen
         decisions[depth, 0], decisions[depth, 1] = chosen, domains.counts[1]
         for state in range(n_states(packed, variable)):

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats
 from graphmodels.compiled import lanes
+from graphmodels.compiled.casts import uint32, uint64
 from graphmodels.compiled.jit import inline, subroutine
 from graphmodels.compiled.lanes import HUGE, WIDTH
 from graphmodels.inference.tables import costs_along
@@ -37,20 +38,34 @@ def near(
     slot: int,
 ) -> None:
     """`window` for a reach of one or two. Shifting in registers spares the stalls of unaligned reloads."""
-    origin, weight = np.uint64(packed.offset[np.uint32(factor)]), packed.weight[np.uint32(factor)]
-    one_step, two_steps = weight * packed.values[origin + np.uint64(1)], weight * packed.values[origin + np.uint64(2)]
+    origin, weight = uint64(packed.offset[uint32(factor)]), packed.weight[uint32(factor)]
+    one_step, two_steps = (
+        weight * packed.values[origin + uint64(1)],
+        weight * packed.values[origin + uint64(2)],
+    )
     before, here = lanes.full(np.inf), lanes.load(cavity, margin)
     for state in range(0, width, WIDTH):
         after = lanes.load(cavity, margin + state + WIDTH) if state + WIDTH < width else lanes.full(np.inf)
         one = lanes.minimum(lanes.straddle(before, here, 7), lanes.straddle(here, after, 1)) + one_step
         two = lanes.minimum(lanes.straddle(before, here, 6), lanes.straddle(here, after, 2)) + two_steps
-        lanes.store(messages, slot + state, lanes.minimum(lanes.minimum(lanes.minimum(one, two), here) - least, ceiling))
+        lanes.store(
+            messages,
+            slot + state,
+            lanes.minimum(lanes.minimum(lanes.minimum(one, two), here) - least, ceiling),
+        )
         before, here = here, after
 
 
 @inline
 def window(
-    packed: Packed, factor: int, cavity: Floats, margin: int, least: float, width: int, messages: Floats, slot: int
+    packed: Packed,
+    factor: int,
+    cavity: Floats,
+    margin: int,
+    least: float,
+    width: int,
+    messages: Floats,
+    slot: int,
 ) -> None:
     """Come from a state within reach, or pay the cap to come from the best one."""
     reach, origin, weight = packed.reach[factor], packed.offset[factor], packed.weight[factor]
@@ -65,7 +80,7 @@ def window(
         best = lanes.load(cavity, at)
         for distance in range(1, reach + 1):
             nearer = lanes.minimum(lanes.load(cavity, at - distance), lanes.load(cavity, at + distance))
-            best = lanes.minimum(best, nearer + weight * packed.values[np.uint64(origin + distance)])
+            best = lanes.minimum(best, nearer + weight * packed.values[uint64(origin + distance)])
         lanes.store(messages, slot + state, lanes.minimum(best - least, ceiling))
 
 
@@ -103,7 +118,9 @@ def _transform(packed: Packed, factor: int, cavity: Floats, margin: int, width: 
 
 
 @inline
-def soft_potts(cavity: Floats, margin: int, least: float, width: int, floor: float, messages: Floats, slot: int) -> None:
+def soft_potts(
+    cavity: Floats, margin: int, least: float, width: int, floor: float, messages: Floats, slot: int
+) -> None:
     """The soft form of `potts`, where ``floor`` is ``exp(-ceiling)``."""
     base = floor * _exponentiate(cavity, margin, least, width, cavity, margin)
     for state in range(0, width, WIDTH):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints
+from graphmodels.compiled.casts import uint32, uint64
 from graphmodels.compiled.jit import inline, kernel
 from graphmodels.compiled.threads import in_threads, spans
 from graphmodels.errors import NotApplicableError
@@ -22,9 +23,8 @@ class Fusion:
         if not self.packed.is_pairwise:
             raise NotApplicableError(f"{solver} takes factors over at most two variables. Use 'trws' or 'auto'.")
         n, n_links = self.packed.n_variables, len(self.packed.scope)
-        self._space = Network(
-            np.empty(n + 1, np.uint32), *np.empty((2, n_links), np.uint32), np.empty(n_links), np.empty(n)
-        )
+        head, sister = np.empty((2, n_links), np.uint32)
+        self._space = Network(np.empty(n + 1, np.uint32), head, sister, np.empty(n_links), np.empty(n))
         self._node_of, self._arc_of = np.empty(n, np.int32), np.empty(n_links, np.uint32)
         self._members = np.empty(n, np.int32)
         self._forbidden = _above_all_finite_costs(self.packed) if has_hard_factors(self.packed) else np.inf
@@ -82,7 +82,7 @@ def _doubled(network: Network) -> Network:
 
 @inline
 def _cost(packed: Packed, at: int, weight: float, forbidden: float) -> float:
-    value = packed.values[np.uint64(at)]
+    value = packed.values[uint64(at)]
     return weight * value if value < np.inf else forbidden
 
 
@@ -92,7 +92,10 @@ def _choose_nodes(packed: Packed, keep: Ints, take: Ints, members: Ints, node_of
     n, n_arcs = 0, 0
     for variable in range(len(keep)):
         if keep[variable] != take[variable]:
-            at, count = packed.first_state[variable], packed.first_state[variable + 1] - packed.first_state[variable]
+            at, count = (
+                packed.first_state[variable],
+                packed.first_state[variable + 1] - packed.first_state[variable],
+            )
             if take[variable] >= count or packed.unary[at + take[variable]] == np.inf:
                 take[variable] = keep[variable]
             elif keep[variable] >= count or packed.unary[at + keep[variable]] == np.inf:
@@ -122,14 +125,14 @@ def _build(
     """Write each pair as a cost for disagreeing plus a cost at each end. The sink's side takes."""
     submodular = True
     for node in range(begin, stop):
-        variable = np.uint32(members[node])
+        variable = uint32(members[node])
         at = packed.first_state[variable]
         terminal = packed.unary[at + take[variable]] - packed.unary[at + keep[variable]]
         arc = network.first_arc[node]
-        for link in range(np.uint32(packed.first_link[variable]), np.uint32(packed.first_link[variable + 1])):
-            end = np.uint32(packed.link_end[link])
-            factor, far = end >> np.uint32(1), end ^ np.uint32(1)
-            other, weight = np.uint32(packed.scope[far]), packed.weight[factor]
+        for link in range(uint32(packed.first_link[variable]), uint32(packed.first_link[variable + 1])):
+            end = uint32(packed.link_end[link])
+            factor, far = end >> uint32(1), end ^ uint32(1)
+            other, weight = uint32(packed.scope[far]), packed.weight[factor]
             kept = packed.offset[factor] + packed.stride[end] * keep[variable]
             taken = packed.offset[factor] + packed.stride[end] * take[variable]
             other_kept, other_taken = packed.stride[far] * keep[other], packed.stride[far] * take[other]
@@ -150,7 +153,7 @@ def _build(
             alone = node_of[other] < 0  # then the arc is an empty loop
             network.head[arc], network.capacity[arc] = node if alone else node_of[other], disagreeing - pushed
             network.sister[arc], arc_of[end] = end if alone else far, arc
-            arc += np.uint32(1)
+            arc += uint32(1)
         network.terminal[node] = terminal
     return submodular
 
@@ -166,15 +169,22 @@ def _keep_flow(packed: Packed, members: Ints, network: Network, flow: Floats, be
     for node in range(begin, stop):
         link = packed.first_link[members[node]]
         for arc in range(network.first_arc[node], network.first_arc[node + 1]):
-            end = np.uint32(packed.link_end[link])
+            end = uint32(packed.link_end[link])
             if not end & 1:
-                flow[end >> np.uint32(1)] = (network.capacity[network.sister[arc]] - network.capacity[arc]) / 2
+                flow[end >> uint32(1)] = (network.capacity[network.sister[arc]] - network.capacity[arc]) / 2
             link += 1
 
 
 @kernel
 def _accept(
-    packed: Packed, labels: Ints, keep: Ints, take: Ints, members: Ints, side: Bools, decided: Bools, mix: Ints
+    packed: Packed,
+    labels: Ints,
+    keep: Ints,
+    take: Ints,
+    members: Ints,
+    side: Bools,
+    decided: Bools,
+    mix: Ints,
 ) -> bool:
     """Move to the cut's labels if the factors that they touch get cheaper. ``mix`` starts as ``labels``."""
     for node in range(len(members)):

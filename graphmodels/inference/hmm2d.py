@@ -106,14 +106,18 @@ def _forward(
     (rows, columns), around = _grid_shape(run), _tables(run)
     n, width = rows * columns, around.width
     state = raster.Forward(
-        *np.zeros((3, width**2)),
+        np.zeros(width**2),
+        np.zeros(width**2),
+        np.zeros(width**2),
         np.zeros(columns * width**2 if rows > 1 else 0),
         np.zeros(2 * (width + 1) * width),
         np.zeros((n * incoming, width)),
         np.zeros((n * pairs, 2, width**2)),
     )
     parts = _stretches(run, width**3)
-    cost = run.packed.constant + sum(raster.forward(run.packed, columns, *part, rotated, around, state) for part in parts)
+    cost = run.packed.constant + sum(
+        raster.forward(run.packed, columns, *part, rotated, around, state) for part in parts
+    )
     if cost == math.inf:
         raise ImpossibleError(f"{NO_LABELLING}.")
     return -cost, state

@@ -4,6 +4,7 @@ Only separators are stored. A clique's table is made one tile at a time, used, a
 being eliminated picks the row, and the last few variables of the separator pick the column.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints, starts
 from graphmodels.compiled import lanes
+from graphmodels.compiled.casts import int64, uint64
 from graphmodels.compiled.jit import inline, kernel, subroutine
 from graphmodels.compiled.lanes import HUGE, WIDTH
 from graphmodels.inference.ordering import Order
@@ -58,13 +60,17 @@ class JunctionTree:
         self.sizes = np.rint(np.exp(np.bincount(owner, np.log(counts[axis]), n)))
         self._work = self.sizes * counts[variable]
         children = np.flatnonzero(first_axis[1:] > first_axis[:-1])
-        homes = np.concatenate([np.minimum.reduceat(position[packed.scope], packed.first_end[:-1]), later[first_axis[children]]])
+        homes = np.concatenate(
+            [np.minimum.reduceat(position[packed.scope], packed.first_end[:-1]), later[first_axis[children]]]
+        )
         inputs = np.concatenate([np.arange(len(packed.weight)), ~children])[np.argsort(homes, kind="stable")]
         self._n_inputs = np.bincount(homes, minlength=n)
         first_live = starts(counts)
         live = np.flatnonzero(alive) - packed.first_state[:-1].repeat(counts)
         first_entry = starts(self.sizes.astype(np.int64))
-        self.cliques = _Cliques(variable, first_axis, axis, first_entry, starts(self._n_inputs), inputs, first_live, live)
+        self.cliques = _Cliques(
+            variable, first_axis, axis, first_entry, starts(self._n_inputs), inputs, first_live, live
+        )
         self._roots = first_entry[:-1][first_axis[1:] == first_axis[:-1]]
         self._most_states = int(counts.max())
 
@@ -89,7 +95,17 @@ class JunctionTree:
         for begin, end in reversed(self._batches()):
             if end < self.packed.n_variables and interrupted():
                 return None
-            _distribute(self.packed, self.cliques, begin, end, scratch, self.messages, posteriors, probabilities, usage)
+            _distribute(
+                self.packed,
+                self.cliques,
+                begin,
+                end,
+                scratch,
+                self.messages,
+                posteriors,
+                probabilities,
+                usage,
+            )
         return probabilities
 
     def trace(self, n_samples: int = 0, seed: int = 0) -> Ints:
@@ -103,7 +119,7 @@ class JunctionTree:
     def _batches(self) -> list[tuple[int, int]]:
         batch = np.add.accumulate(self._work) // _ENTRIES_PER_CALL
         cuts = [0, *(1 + np.flatnonzero(batch[1:] != batch[:-1])).tolist(), len(batch)]
-        return list(zip(cuts[:-1], cuts[1:]))
+        return list(itertools.pairwise(cuts))
 
     def _scratch(self) -> _Scratch:
         columns = np.minimum(self.sizes, max(_TILE, self._most_states))
@@ -166,16 +182,26 @@ def _lay_out(packed: Packed, cliques: _Cliques, clique: int, scratch: _Scratch) 
             layout[row, _OUTSIDE_TILE if axis < n_outer else _IN_TILE] |= stride != 0
             if axis >= n_outer:
                 for digit in range(1, _count(cliques, other)):
-                    step = stride * (_coordinate(cliques, source, other, digit) - _coordinate(cliques, source, other, 0))
+                    step = stride * (
+                        _coordinate(cliques, source, other, digit) - _coordinate(cliques, source, other, 0)
+                    )
                     for column in range(filled):
-                        scratch.columns[start + digit * filled + column] = scratch.columns[start + column] + np.uint64(step)
+                        scratch.columns[start + digit * filled + column] = scratch.columns[start + column] + uint64(
+                            step
+                        )
                 filled *= _count(cliques, other)
     return n_columns, n_outer
 
 
 @subroutine
 def _fill(
-    packed: Packed, cliques: _Cliques, clique: int, scratch: _Scratch, messages: Floats, n_columns: int, moving: int
+    packed: Packed,
+    cliques: _Cliques,
+    clique: int,
+    scratch: _Scratch,
+    messages: Floats,
+    n_columns: int,
+    moving: int,
 ) -> None:
     """Sum the inputs that are the same in every tile, or add to them those that are ``moving``."""
     variable, first = cliques.variable[clique], cliques.first_input[clique]
@@ -195,8 +221,8 @@ def _fill(
                 level += weigh(values[base], weight)
                 continue
             for column in range(n_columns):
-                at = np.uint64(base) + scratch.columns[np.uint64(row * n_columns + column)]
-                out[np.uint64(start + column)] += weigh(values[at], weight)
+                at = uint64(base) + scratch.columns[uint64(row * n_columns + column)]
+                out[uint64(start + column)] += weigh(values[at], weight)
         for column in range(0, width, WIDTH):
             lanes.store(out, start + column, lanes.load(out, start + column) + level)
 
@@ -216,14 +242,20 @@ def _next_tile(cliques: _Cliques, clique: int, scratch: _Scratch, n_outer: int) 
 
 @kernel
 def _collect(
-    packed: Packed, cliques: _Cliques, summed: Bools, begin: int, end: int, scratch: _Scratch, messages: Floats
+    packed: Packed,
+    cliques: _Cliques,
+    summed: Bools,
+    begin: int,
+    end: int,
+    scratch: _Scratch,
+    messages: Floats,
 ) -> None:
     for clique in range(begin, end):
         n_columns, n_outer = _lay_out(packed, cliques, clique, scratch)
         width, count = (n_columns + WIDTH - 1) // WIDTH * WIDTH, _count(cliques, cliques.variable[clique])
-        _fill(packed, cliques, clique, scratch, messages, n_columns, np.int64(0))
+        _fill(packed, cliques, clique, scratch, messages, n_columns, int64(0))
         for at in range(cliques.first_entry[clique], cliques.first_entry[clique + 1], n_columns):
-            _fill(packed, cliques, clique, scratch, messages, n_columns, np.int64(1))
+            _fill(packed, cliques, clique, scratch, messages, n_columns, int64(1))
             for column in range(0, width, WIDTH):
                 best = lanes.full(np.inf)
                 for digit in range(count):
@@ -255,9 +287,9 @@ def _distribute(
         n_columns, n_outer = _lay_out(packed, cliques, clique, scratch)
         variable, first = cliques.variable[clique], cliques.first_input[clique]
         width = (n_columns + WIDTH - 1) // WIDTH * WIDTH
-        _fill(packed, cliques, clique, scratch, messages, n_columns, np.int64(0))
+        _fill(packed, cliques, clique, scratch, messages, n_columns, int64(0))
         for at in range(cliques.first_entry[clique], cliques.first_entry[clique + 1], n_columns):
-            _fill(packed, cliques, clique, scratch, messages, n_columns, np.int64(1))
+            _fill(packed, cliques, clique, scratch, messages, n_columns, int64(1))
             for digit in range(_count(cliques, variable)):
                 state, start = cliques.live[cliques.first_live[variable] + digit], digit * width
                 for column in range(0, width, WIDTH):
@@ -265,15 +297,15 @@ def _distribute(
                     lanes.store(tile, start + column, lanes.load(posteriors, at + column) * lanes.exp(excess))
                 mass = 0.0
                 for column in range(n_columns):
-                    mass += tile[np.uint64(start + column)]
+                    mass += tile[uint64(start + column)]
                 probabilities[packed.first_state[variable] + state] += mass
                 for row in range(cliques.first_input[clique + 1] - first):
                     is_factor = cliques.input[first + row] >= 0
                     out = usage if is_factor else posteriors
                     base = layout[row, _BASE] + layout[row, _OWN_STRIDE] * (state if is_factor else digit)
                     for column in range(n_columns if len(out) else 0):
-                        place = np.uint64(base) + scratch.columns[np.uint64(row * n_columns + column)]
-                        out[place] += tile[np.uint64(start + column)]
+                        place = uint64(base) + scratch.columns[uint64(row * n_columns + column)]
+                        out[place] += tile[uint64(start + column)]
             _next_tile(cliques, clique, scratch, n_outer)
 
 
@@ -305,7 +337,7 @@ def _read_best(packed: Packed, cliques: _Cliques, messages: Floats, digits: Ints
     for clique in range(len(digits) - 1, -1, -1):
         variable = cliques.variable[clique]
         count = _costs_given_later(packed, cliques, messages, clique, digits, costs)
-        digits[variable] = cheapest(costs, count, np.int64(0))
+        digits[variable] = cheapest(costs, count, int64(0))
         labels[0, variable] = cliques.live[cliques.first_live[variable] + digits[variable]]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints
 from graphmodels.compiled import lanes
+from graphmodels.compiled.casts import int64
 from graphmodels.compiled.jit import inline, kernel
 from graphmodels.compiled.lanes import WIDTH
 from graphmodels.inference.run import Run
@@ -61,7 +62,7 @@ def _descend(packed: Packed, labels: Ints, stale: Bools, variables: Ints, costs:
     for variable in variables:
         if not stale[variable]:
             continue
-        best = cheapest(costs, local_costs(packed, variable, labels, costs), np.int64(labels[variable]))
+        best = cheapest(costs, local_costs(packed, variable, labels, costs), int64(labels[variable]))
         if best != labels[variable]:
             labels[variable] = best
             moved += 1
@@ -96,7 +97,7 @@ def _mean_gap(packed: Packed, labels: Ints, costs: Floats) -> float:
     gaps, counted = 0.0, 0
     for variable in range(0, len(labels), 1 + len(labels) // 4096):
         count = local_costs(packed, variable, labels, costs)
-        best = cheapest(costs, count, np.int64(0))
+        best = cheapest(costs, count, int64(0))
         least, costs[best] = costs[best], np.inf
         runner_up = costs[cheapest(costs, count, best)]
         if runner_up < np.inf:

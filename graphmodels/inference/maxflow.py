@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints
+from graphmodels.compiled.casts import int64, uint32
 from graphmodels.compiled.jit import inline, kernel
 from graphmodels.compiled.threads import in_threads, spans
 
 _FREE, _SOURCE, _SINK = range(3)
-_NONE, _ROOT, _ORPHAN = (np.uint32(2**32 - k) for k in (1, 2, 3))
+_NONE, _ROOT, _ORPHAN = (uint32(2**32 - k) for k in (1, 2, 3))
 _FIRST_ACTIVE, _LAST_ACTIVE, _CLOCK = range(3)
 _AUGMENTATIONS_PER_CALL = 1 << 18
 
@@ -63,9 +64,9 @@ def sink_side(network: Network, interrupted: Callable[[], bool]) -> Bools | None
 def _plant(network: Network, trees: _Trees, begin: int, end: int) -> None:
     """Push flow along paths of one arc, which need no trees, then root every node that has supply left."""
     terminal, capacity = network.terminal, network.capacity
-    for node in range(np.uint32(begin), np.uint32(end)):
+    for node in range(uint32(begin), uint32(end)):
         if terminal[node] > 0:
-            for arc in range(network.first_arc[node], network.first_arc[node + np.uint32(1)]):
+            for arc in range(network.first_arc[node], network.first_arc[node + uint32(1)]):
                 other = network.head[arc]
                 if begin <= other < end:
                     flow = max(min(terminal[node], capacity[arc], -terminal[other]), 0.0)
@@ -73,7 +74,7 @@ def _plant(network: Network, trees: _Trees, begin: int, end: int) -> None:
                     terminal[other] += flow
                     capacity[arc] -= flow
                     capacity[network.sister[arc]] += flow
-    for node in range(np.uint32(begin), np.uint32(end)):
+    for node in range(uint32(begin), uint32(end)):
         trees.side[node] = (terminal[node] > 0) * _SOURCE + (terminal[node] < 0) * _SINK
         trees.parent[node], trees.next_active[node] = _ROOT, _NONE
         trees.checked[node], trees.depth[node] = 0, 1
@@ -86,16 +87,16 @@ def _activate(trees: _Trees, queue: Ints, node: int) -> None:
         if queue[_FIRST_ACTIVE] == _NONE:
             queue[_FIRST_ACTIVE] = node
         else:
-            trees.next_active[np.uint32(queue[_LAST_ACTIVE])] = node
+            trees.next_active[uint32(queue[_LAST_ACTIVE])] = node
         queue[_LAST_ACTIVE] = node
 
 
 @kernel
 def _activate_frontier(network: Network, trees: _Trees, begin: int, end: int, queue: Ints) -> None:
-    for node in range(np.uint32(begin), np.uint32(end)):
+    for node in range(uint32(begin), uint32(end)):
         side = trees.side[node]
         if side != _FREE:
-            for arc in range(network.first_arc[node], network.first_arc[node + np.uint32(1)]):
+            for arc in range(network.first_arc[node], network.first_arc[node + uint32(1)]):
                 other = network.head[arc]
                 if begin <= other < end and trees.side[other] != side:
                     if network.capacity[arc if side == _SOURCE else network.sister[arc]] > 0:
@@ -108,12 +109,12 @@ def _grow(network: Network, trees: _Trees, begin: int, end: int, queue: Ints) ->
     """Grow and augment for a while. Returns whether the flow within the range is at its maximum."""
     pause = queue[_CLOCK] + _AUGMENTATIONS_PER_CALL
     while queue[_FIRST_ACTIVE] != _NONE:
-        node = np.uint32(queue[_FIRST_ACTIVE])
+        node = uint32(queue[_FIRST_ACTIVE])
         side, bridge = trees.side[node], _NONE
         if side != _FREE:
-            for arc in range(network.first_arc[node], network.first_arc[node + np.uint32(1)]):
+            for arc in range(network.first_arc[node], network.first_arc[node + uint32(1)]):
                 other, back = network.head[arc], network.sister[arc]
-                along = np.uint32(arc) if side == _SOURCE else back
+                along = uint32(arc) if side == _SOURCE else back
                 if not (begin <= other < end and network.capacity[along] > 0):
                     continue
                 if trees.side[other] == _FREE:
@@ -179,7 +180,7 @@ def _rooted_depth(network: Network, trees: _Trees, start: int, clock: int) -> in
     while trees.checked[node] != clock:
         arc = trees.parent[node]
         if arc == _ORPHAN:
-            return np.int64(_NONE)
+            return int64(_NONE)
         if arc == _ROOT:
             trees.checked[node], trees.depth[node] = clock, 1
             break
@@ -198,15 +199,15 @@ def _adopt(network: Network, trees: _Trees, begin: int, end: int, queue: Ints, t
     while top > begin:
         top -= 1
         node = trees.orphans[top]
-        side, best, best_depth = trees.side[node], _NONE, np.int64(_NONE)
-        first, last = network.first_arc[node], network.first_arc[node + np.uint32(1)]
+        side, best, best_depth = trees.side[node], _NONE, int64(_NONE)
+        first, last = network.first_arc[node], network.first_arc[node + uint32(1)]
         for arc in range(first, last):
             other = network.head[arc]
             if begin <= other < end and trees.side[other] == side:
                 if network.capacity[network.sister[arc] if side == _SOURCE else arc] > 0:
                     depth = _rooted_depth(network, trees, other, queue[_CLOCK])
                     if depth < best_depth:
-                        best, best_depth = np.uint32(arc), depth
+                        best, best_depth = uint32(arc), depth
         if best != _NONE:
             trees.parent[node], trees.checked[node], trees.depth[node] = best, queue[_CLOCK], best_depth + 1
             continue

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints, negative_log
 from graphmodels.compiled import lanes
+from graphmodels.compiled.casts import int64
 from graphmodels.compiled.jit import inline, kernel, subroutine
 from graphmodels.compiled.lanes import WIDTH
 from graphmodels.errors import NotApplicableError
@@ -113,7 +114,7 @@ def _sweep(packed: Packed, q: Floats, variables: Ints, update: bool, costs: Floa
             else:
                 _add_table(packed, factor, end, q, share, costs)
         if update:
-            least, mass = costs[cheapest(costs, count, np.int64(0))], 0.0
+            least, mass = costs[cheapest(costs, count, int64(0))], 0.0
             for state in range(0, count, WIDTH):
                 lanes.store(costs, state, lanes.exp(least - lanes.load(costs, state)))
             for state in range(count):

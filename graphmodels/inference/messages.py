@@ -13,6 +13,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import lanes
+from graphmodels.compiled.casts import int64, uint32, uint64
 from graphmodels.compiled.jit import inline, kernel, subroutine
 from graphmodels.compiled.lanes import HUGE, WIDTH
 from graphmodels.compiled.threads import in_threads
@@ -126,11 +127,11 @@ def _sweep(
     messages, belief, cavity, margin = state.messages, scratch.belief, scratch.cavity, len(scratch.belief)
     total, change = 0.0, lanes.full(0.0)
     for step in range(begin, stop):
-        variable = np.uint32(routes.order[np.uint64(step if forward else begin + stop - 1 - step)])
+        variable = uint32(routes.order[uint64(step if forward else begin + stop - 1 - step)])
         at = routes.first_lane[variable]
-        width = routes.first_lane[variable + np.uint32(1)] - at
-        low, split = np.uint32(packed.first_link[variable]), np.uint32(routes.split[variable])
-        high = np.uint32(packed.first_link[variable + np.uint32(1)])
+        width = routes.first_lane[variable + uint32(1)] - at
+        low, split = uint32(packed.first_link[variable]), uint32(routes.split[variable])
+        high = uint32(packed.first_link[variable + uint32(1)])
         if forward and packed.n_pairs < len(packed.weight):
             for link in range(low, split):
                 if routes.kind[link] == HIGHER:
@@ -204,8 +205,8 @@ def _through_factor(
     packed: Packed, routes: Routes, state: _State, link: int, forward: bool, damping: float, scratch: _Scratch
 ) -> float:
     """Turn a higher-order factor's incoming messages into one for its owner, or one for each other end."""
-    factor, owner = np.int64(routes.factor[link]), routes.end[link]
-    first, last = np.int64(packed.first_end[factor]), np.int64(packed.first_end[factor + 1])
+    factor, owner = int64(routes.factor[link]), routes.end[link]
+    first, last = int64(packed.first_end[factor]), int64(packed.first_end[factor + 1])
     messages, reduced = state.messages, scratch.reduced
     size = fill_table(packed, factor, scratch.table)
     for end in range(first, last):
@@ -216,7 +217,7 @@ def _through_factor(
         if (end == owner) == forward:
             count, slot = n_states(packed, packed.scope[end]), WIDTH * routes.end_slot[end]
             reduce_onto(packed, end, scratch.table, size, state.soft, reduced)
-            least = reduced[cheapest(reduced, count, np.int64(0))]
+            least = reduced[cheapest(reduced, count, int64(0))]
             if state.soft:
                 mass = 0.0
                 for k in range(count):
@@ -247,7 +248,7 @@ def _decode(
                 _add_given_later(packed, routes, messages, link, step, scratch, labels)
             else:
                 add_given(packed, routes.factor[link], routes.end[link], labels, count, costs)
-        labels[variable] = cheapest(costs, count, np.int64(0))
+        labels[variable] = cheapest(costs, count, int64(0))
 
 
 @subroutine
@@ -255,14 +256,14 @@ def _add_given_later(
     packed: Packed, routes: Routes, messages: Floats, link: int, step: int, scratch: _Scratch, labels: Ints
 ) -> None:
     """Add a higher-order factor's costs, with later variables fixed and earlier ones at their best."""
-    factor, own, reduced = np.int64(routes.factor[link]), np.int64(routes.end[link]), scratch.reduced
+    factor, own, reduced = int64(routes.factor[link]), int64(routes.end[link]), scratch.reduced
     size = fill_table(packed, factor, scratch.table)
-    for end in range(np.int64(packed.first_end[factor]), np.int64(packed.first_end[factor + 1])):
+    for end in range(int64(packed.first_end[factor]), int64(packed.first_end[factor + 1])):
         other = packed.scope[end]
         if routes.rank[other] > step:
             for k in range(n_states(packed, other)):
                 reduced[k] = 0.0 if k == labels[other] else np.inf
-            add_along(packed, end, scratch.table, size, reduced, np.int64(0))
+            add_along(packed, end, scratch.table, size, reduced, int64(0))
         elif end != own:
             add_along(packed, end, scratch.table, size, messages, WIDTH * routes.end_slot[end])
     reduce_onto(packed, own, scratch.table, size, size < 0, reduced)

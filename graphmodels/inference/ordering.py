@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints
+from graphmodels.compiled.casts import int64
 from graphmodels.compiled.jit import inline, kernel, subroutine
 from graphmodels.packed import Packed
 
@@ -73,7 +74,13 @@ def find_order(packed: Packed, counts: Ints, budget: float, late: Bools | None =
 
 
 def greedy_order(
-    packed: Packed, counts: Ints, bias: Floats, gain: Floats, limit: float, largest_clique: float = math.inf, anchors: Floats | None = None
+    packed: Packed,
+    counts: Ints,
+    bias: Floats,
+    gain: Floats,
+    limit: float,
+    largest_clique: float = math.inf,
+    anchors: Floats | None = None,
 ) -> Order | None:
     """Eliminate by least ``bias + gain * fill``. None if the cliques come to more than ``limit`` entries.
 
@@ -91,7 +98,18 @@ def greedy_order(
         )  # fmt: skip
         first, scores = np.zeros(n + 1, np.int64), np.full(2 * n, np.inf)
         limits = float(limit), math.log(largest_clique)
-        done, work = _eliminate(packed, graph, bias, gain, gain if anchors is None else anchors, *limits, scores, order, first, neighbours)
+        done, work = _eliminate(
+            packed,
+            graph,
+            bias,
+            gain,
+            gain if anchors is None else anchors,
+            *limits,
+            scores,
+            order,
+            first,
+            neighbours,
+        )
         if done == _TOO_LARGE:
             return None
         if done != _OUT_OF_ROOM:
@@ -177,7 +195,7 @@ def _join(graph: _Graph, a: int, b: int) -> bool:
     if graph.edges[place] < 0:
         if graph.counts[0] + 2 > len(graph.target):
             return False
-        _account(graph, a, b, np.int64(1))
+        _account(graph, a, b, int64(1))
         graph.edges[place] = (a << 32 | b) if a < b else (b << 32 | a)
         for near, far in ((a, b), (b, a)):
             entry = graph.counts[0]
@@ -216,7 +234,7 @@ def _eliminate(
     for factor in range(len(packed.weight)):
         for end in range(packed.first_end[factor], packed.first_end[factor + 1]):
             for earlier in range(packed.first_end[factor], end):
-                a, b = np.int64(packed.scope[end]), np.int64(packed.scope[earlier])
+                a, b = int64(packed.scope[end]), int64(packed.scope[earlier])
                 if not (graph.gone[a] or graph.gone[b] or _join(graph, a, b)):
                     return _OUT_OF_ROOM, work
         if graph.counts[0] > 128 * n:  # some clique must then have over 64 variables
@@ -259,4 +277,4 @@ def _eliminate(
         graph.gone[variable] = True
         _touch(graph, variable)
         for at in range(low, high):
-            _account(graph, variable, neighbours[at], np.int64(-1))
+            _account(graph, variable, neighbours[at], int64(-1))

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import lanes
+from graphmodels.compiled.casts import int64
 from graphmodels.compiled.jit import inline, kernel, subroutine
 from graphmodels.compiled.lanes import HUGE, WIDTH
 from graphmodels.inference.tables import costs_along
@@ -43,7 +44,8 @@ class Forward(NamedTuple):
 
 def neighbour_tables(width: int) -> Neighbours:
     """Room for the tables of variables of up to ``width`` states, a whole number of lanes."""
-    return Neighbours(width, *np.zeros((3, width * width)), np.full((3, 4), np.nan))
+    horizontal, vertical, diagonal = np.zeros((3, width * width))
+    return Neighbours(width, horizontal, vertical, diagonal, np.full((3, 4), np.nan))
 
 
 @subroutine
@@ -56,7 +58,11 @@ def _sum_factors(packed: Packed, a: int, b: int, width: int, table: Floats, sour
             found, factor, end = found + 1, packed.link_factor[link], packed.link_end[link]
     offset, weight, stride, sizes = -1.0, 0.0, 0.0, 0.0
     if found:
-        offset, weight, stride = packed.offset[factor] if found == 1 else np.nan, packed.weight[factor], end & 1
+        offset, weight, stride = (
+            packed.offset[factor] if found == 1 else np.nan,
+            packed.weight[factor],
+            end & 1,
+        )
         sizes = n_states(packed, a) * width + n_states(packed, b)
     if source[0] == offset and source[1] == weight and source[2] == stride and source[3] == sizes:
         return
@@ -101,7 +107,7 @@ def _product(x: Floats, y: Floats, inner: int, n_x: int, n_y: int, width: int, s
                 lanes.store(out, i * width + k, lanes.load(y, k) + x[i])
         return
     second = (width + 1) * width
-    _factor_out(x, inner, n_x, width, space, np.int64(0))
+    _factor_out(x, inner, n_x, width, space, int64(0))
     _factor_out(y, inner, n_y, width, space, second)
     for i in range(n_x):
         for k in range(0, n_y, WIDTH):
@@ -114,7 +120,9 @@ def _product(x: Floats, y: Floats, inner: int, n_x: int, n_y: int, width: int, s
                 for u in range(inner):
                     costs = lanes.minimum(costs, lanes.load(y, u * width + k) + x[u * width + i])
                 for u in range(inner):
-                    mass = mass + lanes.exp(lanes.minimum(costs, HUGE) - lanes.load(y, u * width + k) - x[u * width + i])
+                    mass = mass + lanes.exp(
+                        lanes.minimum(costs, HUGE) - lanes.load(y, u * width + k) - x[u * width + i]
+                    )
                 costs = costs - lanes.log(mass)
             lanes.store(out, i * width + k, costs)
 
@@ -162,7 +170,10 @@ def forward(
         cell, column = n - 1 - place if rotated else place, place % n_columns
         left, above = cell - back if column else -1, cell - back * n_columns if place >= n_columns else -1
         count = n_states(packed, cell)
-        n_left, n_above = n_states(packed, left) if left >= 0 else 1, n_states(packed, above) if above >= 0 else 1
+        n_left, n_above = (
+            n_states(packed, left) if left >= 0 else 1,
+            n_states(packed, above) if above >= 0 else 1,
+        )
         with_left = state.with_left[column * size :] if n > n_columns else nothing
         _look_around(packed, cell, left, above, around)
 
@@ -179,7 +190,7 @@ def forward(
         if len(state.incoming):
             for j in range(n_above):
                 state.flipped[j * width] = 0.0
-            _product(state.flipped, with_above, n_above, np.int64(1), count, width, space, state.incoming[cell])
+            _product(state.flipped, with_above, n_above, int64(1), count, width, space, state.incoming[cell])
         if len(with_left) or len(state.pairs):
             for i in range(n_left):
                 for j in range(n_above):
@@ -196,7 +207,7 @@ def forward(
                 lanes.store(with_left, at, lanes.load(context, at))
             _add(with_left, packed.unary, packed.first_state[cell], 0, n_left, count, width)
             for i in range(n_left):
-                _normalise(with_left[i * width :], np.int64(1), count, width)
+                _normalise(with_left[i * width :], int64(1), count, width)
     return total
 
 
@@ -233,7 +244,10 @@ def viterbi(packed: Packed, n_columns: int, begin: int, stop: int, around: Neigh
             so_far = old[path] + around.diagonal[left * width + above]
             across, down = around.horizontal[left * width :], around.vertical[above * width :]
             for own in range(count):
-                cost, rank = so_far + across[own] + down[own] + packed.unary[first + own], own * beam + beam - 1
+                cost, rank = (
+                    so_far + across[own] + down[own] + packed.unary[first + own],
+                    own * beam + beam - 1,
+                )
                 if cost < new[rank]:
                     while rank > own * beam and cost < new[rank - 1]:
                         new[rank], previous[rank] = new[rank - 1], previous[rank - 1]

@@ -15,8 +15,8 @@ from graphmodels.compiled import lanes
 from graphmodels.compiled.jit import kernel
 from graphmodels.compiled.lanes import WIDTH
 from graphmodels.compiled.threads import in_threads, spans
-from graphmodels.inference.schedule import Phases, Schedule, schedule_of
 from graphmodels.inference.convolve import LARGEST_SOFT_CEILING
+from graphmodels.inference.schedule import Phases, Schedule, schedule_of
 from graphmodels.packed import Packed, n_states
 
 POTTS, ONE_STEP, TWO_STEPS, WINDOW, TABLE, HIGHER = range(6)  # the first four go by reach

@@ -6,6 +6,7 @@ messages towards the seam between them and out again, as one long sweep would. T
 graph alone, so every thread count gives the same answer.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,13 +39,15 @@ def plan_schedule(packed: Packed) -> Schedule:
         _mark_seams(packed.first_end, packed.scope, strip_of, on_seam)
         share = np.count_nonzero(on_seam) / n
         if share <= (0.5 if len(strips) == 2 else _SEAM_SHARE):
-            inner = [(begin + np.flatnonzero(~on_seam[begin:end]))[:: (-1) ** i] for i, (begin, end) in enumerate(strips)]
+            inner = [
+                (begin + np.flatnonzero(~on_seam[begin:end]))[:: (-1) ** i] for i, (begin, end) in enumerate(strips)
+            ]
             return schedule_of([inner, [np.flatnonzero(on_seam)]])
         strips = spans(n, 1, most=min(len(strips) // 2, max(2, int(len(strips) * _SEAM_SHARE / share) + 1)))
     return Schedule(np.arange(n, dtype=np.int32), [[(0, n)]])
 
 
-def schedule_of(phases: list[list[Ints]]) -> Schedule:
+def schedule_of(phases: Sequence[Sequence[Ints]]) -> Schedule:
     """A schedule from each phase's lists of variables. Empty ones are dropped."""
     ranges: Phases = []
     at = 0

@@ -6,6 +6,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import lanes
+from graphmodels.compiled.casts import int64
 from graphmodels.compiled.jit import inline, subroutine
 from graphmodels.compiled.lanes import WIDTH, Lanes
 from graphmodels.compiled.random import uniform
@@ -55,7 +56,7 @@ def cheapest(costs: Floats, count: int, preferred: int) -> int:
 @inline
 def drawn(costs: Floats, count: int, temperature: float, seed: int, counter: int) -> int:
     """A state drawn in proportion to ``exp(-cost / temperature)``. Overwrites ``costs``."""
-    least = costs[cheapest(costs, count, np.int64(0))]
+    least = costs[cheapest(costs, count, int64(0))]
     if least == np.inf:
         return int(uniform(seed, counter) * count)
     for state in range(0, count, WIDTH):

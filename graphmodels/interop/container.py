@@ -16,7 +16,17 @@ from graphmodels.interop.atomic import replacing
 
 FORMAT, VERSION = "graphmodels", 1
 _DOCUMENT = "content.json"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, AttributeError, MemoryError, RuntimeError)  # fmt: skip
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    MemoryError,
+    RuntimeError,
+)
 
 
 class Container:
@@ -85,7 +95,10 @@ class Container:
         kind = type(value).__name__
         if self.classes.get(kind) == type(value).__module__:
             if is_dataclass(value):
-                return {"class": kind, "arguments": each({f.name: getattr(value, f.name) for f in fields(value)})}
+                return {
+                    "class": kind,
+                    "arguments": each({f.name: getattr(value, f.name) for f in fields(value)}),
+                }
             fitted = {name: part for name, part in vars(value).items() if name[-1] == "_" and name[0] != "_"}
             return {"class": kind, "arguments": each(value.get_params(deep=False)), "fitted": each(fitted)}
         try:

@@ -19,7 +19,11 @@ def save_graph(graph: FactorGraph, path: str | PathLike[str]) -> None:
         if _KINDS.get(kind) is not type(group):
             raise TypeError(f"Cannot save group {name!r}: {kind} is not a built-in kind of factor.")
         settings = {setting: getattr(group, setting) for setting in _SETTINGS[kind]}
-        groups[name] = {"kind": kind, "scopes": group.scopes, "settings": settings | {"weights": group.weights}}
+        groups[name] = {
+            "kind": kind,
+            "scopes": group.scopes,
+            "settings": settings | {"weights": group.weights},
+        }
     declared = graph.cardinalities if variables.names is None else dict(zip(variables.names, variables.states or ()))
     Container({}).write(path, "graph", {"variables": declared, "groups": groups, "weights": dict(graph.weights)})
 

@@ -83,7 +83,9 @@ def _examples(graphs: Any, labels: list[Labelling]) -> _Batch:
     several = isinstance(graphs, list | tuple)
     if not labels or (several and len(graphs) != len(labels)):
         raise ValueError(f"Expected at least one labelling, and one for each graph, but got {len(labels)}.")
-    data = [(as_graph(graph), [each]) for graph, each in zip(graphs, labels)] if several else [(as_graph(graphs), labels)]
+    data = (
+        [(as_graph(graph), [each]) for graph, each in zip(graphs, labels)] if several else [(as_graph(graphs), labels)]
+    )
     flat = [(graph, [graph.variables.labels(each, partial=True) for each in examples]) for graph, examples in data]
     for place, (graph, each) in enumerate((graph, each) for graph, examples in flat for each in examples):
         if each.min() >= 0 and graph.packed.energy(each) == math.inf:

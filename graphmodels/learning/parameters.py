@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from graphmodels.arrays import Floats, Ints
+from graphmodels.arrays import Array, Floats, Ints
 from graphmodels.factors import Table
 from graphmodels.graph import FactorGraph
 
@@ -47,7 +47,7 @@ class Parameters:
 
     def features(self, graph: FactorGraph, labels: Ints) -> Floats:
         """The derivative of the energy of flat labels with respect to `vector`."""
-        usage = {}
+        usage: dict[str, Array] = {}
         for name in self._names(graph):
             group = graph.groups[name]
             usage[name] = np.bincount(group.entries(labels), group.weights, len(group.lookup.values))
@@ -55,7 +55,7 @@ class Parameters:
 
     def expected_features(self, graph: FactorGraph, factors: Mapping[str, Floats]) -> Floats:
         """The mean of `features` under the given factor marginals."""
-        usage = {}
+        usage: dict[str, Array] = {}
         for name in self._names(graph):
             group = graph.groups[name]
             values, strides, shape, step, origin, _ = group.lookup

@@ -40,6 +40,7 @@ class Annotation:
     solver: Any
     corrections: Ints | None = None
     pixel_regions: Ints | None = None  # each pixel's finest region, if the image was shrunk
+    joint: FactorGraph | None = None  # over all levels, if `graph` has only the first
 
     def mask(self, level: int = 0) -> Array:
         """A level's labels for each pixel, in the values of the training masks."""
@@ -74,15 +75,31 @@ class Annotation:
         """The classes that occur, with their shares of the area, largest first."""
         return keywords_of(np.bincount(self.classes(), self.levels[0].sizes) / self.levels[0].sizes.sum(), self.legend)
 
-    def explain(self, pixel: tuple[int, ...]) -> dict[str, Floats]:
-        """Why this label? Each group's cost for each class at a pixel, given all other labels."""
-        costs = self._conditioned.local_costs(self.region_at(pixel), self.states[: self.graph.n_variables])
-        return {name: row[: len(self.legend)] for name, row in costs.items() if row.any() or name == "unary"}
+    def explain(self, pixel: tuple[int, ...], level: int = 0) -> dict[str, Floats]:
+        """Why this label? Each group's cost for each class of the region at a pixel, given all other labels.
+
+        Links between levels are split into ``parent`` and ``child``.
+        """
+        region, offsets = int(self.levels.ancestors(0, level)[self.region_at(pixel)]), self.levels.offsets
+        graph, variable = (
+            self._conditioned if self.joint is None or level == 0 else self.joint,
+            offsets[level] + region,
+        )
+        labels = self.states[: graph.n_variables]
+        costs = graph.local_costs(variable, labels)
+        if "hierarchy" in costs:
+            costs["parent"] = graph.local_costs(variable, labels, axis=0)["hierarchy"]
+            costs["child"] = costs.pop("hierarchy") - costs["parent"]
+        return {name: row[: len(self.legend)] for name, row in costs.items() if row.any()}
 
     def region_at(self, pixel: tuple[int, ...]) -> int:
         """The finest region that holds a pixel."""
         regions = self._regions
-        if len(pixel) != regions.ndim or not all(0 <= at < n for at, n in zip(pixel, regions.shape)) or regions[tuple(pixel)] < 0:
+        if (
+            len(pixel) != regions.ndim
+            or not all(0 <= at < n for at, n in zip(pixel, regions.shape))
+            or regions[tuple(pixel)] < 0
+        ):
             raise ValueError(f"Pixel {pixel} is outside the labelled image, of shape {regions.shape}.")
         return int(regions[tuple(pixel)])
 

@@ -64,7 +64,9 @@ class ImageEstimator(BaseEstimator):
 
     def find_problems(self, images: Iterable[Source], masks: Iterable[Source] | None = None) -> list[str]:
         """What ``fit`` would refuse: each unreadable file, and each mask that does not fit its image."""
-        return [each for each in self._map(_survey_example, pair_up(images, masks), "checking") if isinstance(each, str)]
+        return [
+            each for each in self._map(_survey_example, pair_up(images, masks), "checking") if isinstance(each, str)
+        ]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -101,7 +103,9 @@ class ImageEstimator(BaseEstimator):
     def _n_axes(self) -> int:
         return 2 if self.spacing is None else len(self.spacing)
 
-    def _map(self, function: Callable[[Any, Any], Any], items: Sequence[Any], title: str, threads: bool = False) -> Iterator[Any]:
+    def _map(
+        self, function: Callable[[Any, Any], Any], items: Sequence[Any], title: str, threads: bool = False
+    ) -> Iterator[Any]:
         """``function(self, item)`` for each item. With ``threads``, it must be safe to run side by side."""
         shown = title if self.verbose else None
         return map_items(function, self, items, n_jobs=self.n_jobs, title=shown, threads=threads and self.small_images_)
@@ -121,7 +125,9 @@ class ImageEstimator(BaseEstimator):
         ranges = {kind: np.array([s.value_range for s in found if s.kind == kind]) for kind in {s.kind for s in found}}
         self.value_ranges_ = {kind: (float(each.min()), float(each.max())) for kind, each in sorted(ranges.items())}
         self.small_images_ = all(np.prod(survey.shape[:-1]) <= _SMALL_IMAGE for survey in found)
-        if masks := [(e.mask if _is_path(e.mask) else f"mask {e.number}", s.mask) for e, s in zip(examples, found) if s.mask]:
+        if masks := [
+            (e.mask if _is_path(e.mask) else f"mask {e.number}", s.mask) for e, s in zip(examples, found) if s.mask
+        ]:
             self.legend_ = decide_legend(masks, self.class_names, self.ignore, strokes)
         return [survey.shape[:-1] for survey in found]
 
@@ -173,7 +179,9 @@ class MaskAnnotator(ImageEstimator):
         """The mask value, or colour, of each column of `predict_proba`."""
         return self.legend_.classes
 
-    def annotate(self, image: Source, *, roi: ArrayLike | None = None, superpixels: ArrayLike | None = None) -> Annotation:
+    def annotate(
+        self, image: Source, *, roi: ArrayLike | None = None, superpixels: ArrayLike | None = None
+    ) -> Annotation:
         """Label one image, and keep what is needed to inspect and correct the result.
 
         Args:
@@ -219,7 +227,11 @@ class MaskAnnotator(ImageEstimator):
     def _label_file(self, path: str) -> tuple[Array, Ints, dict[str, Any]]:
         picture = self._read(Example(0, path))[0]
         indices = self._indices(self._prepare(picture))
-        return picture, indices, {"keywords": keywords_of(np.bincount(indices.ravel()) / indices.size, self.legend_)}
+        return (
+            picture,
+            indices,
+            {"keywords": keywords_of(np.bincount(indices.ravel()) / indices.size, self.legend_)},
+        )
 
     def _indices(self, image: Floats) -> Ints:
         """Each pixel's class."""

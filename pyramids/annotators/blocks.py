@@ -11,14 +11,14 @@ from pyramids.pixels import perceptual
 from pyramids.structure.blocks import BlockGrid, block_grid
 from pyramids.structure.sums import count_codes
 
-FEATURES = ("paper", "log")
+FEATURES = ("paper", "extended")
 
 
 def observe(image: Floats, block_size: Any, features: str) -> tuple[BlockGrid, Floats]:
     """The blocks and their observations.
 
-    "paper" is the Gabor energies and mean colour. "log" takes the logs of the energies, and describes
-    colour by its mean and log spread in Lab; both suit Gaussians better.
+    "paper" is the Gabor energies and mean colour. "extended" has the logs of the energies, which suit
+    Gaussians better; the mean and log spread of Lab colour; and the block's height in the image.
     """
     if features not in FEATURES:
         raise ValueError(f"Unknown features {features!r}. Choose from {FEATURES}.")
@@ -28,7 +28,8 @@ def observe(image: Floats, block_size: Any, features: str) -> tuple[BlockGrid, F
     colours = perceptual(image)
     energies = gabor_and_colour(image, blocks)[..., :N_ENERGIES].reshape(blocks.n_regions, -1)
     means, squares = blocks.mean(colours), blocks.mean(colours * colours)
-    rows = np.hstack([np.log(energies + 0.005), means, np.log(np.maximum(squares - means**2, 0) + 1) / 2])
+    heights = (np.arange(blocks.n_regions)[:, None] // blocks.shape[1] + 0.5) / blocks.shape[0]
+    rows = np.hstack([np.log(energies + 0.005), means, np.log(np.maximum(squares - means**2, 0) + 1) / 2, heights])
     return blocks, rows.reshape(*blocks.shape, -1)
 
 

@@ -4,7 +4,13 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints
 from pyramids.annotators.regions import class_counts
-from pyramids.features.descriptor import N_COMPONENTS, N_DEEP_COMPONENTS, Descriptor, from_region_size, root_shares
+from pyramids.features.descriptor import (
+    N_COMPONENTS,
+    N_DEEP_COMPONENTS,
+    Descriptor,
+    from_region_size,
+    root_shares,
+)
 from pyramids.features.projection import principal_components
 from pyramids.features.statistics import pixel_statistics, scale_space
 from pyramids.features.textons import TEXTON_SCALES, learn_textons, sample_patches
@@ -19,7 +25,7 @@ _WORTH_A_LEVEL = 0.02  # in mean IoU
 
 def band_counts(truth: Ints, n_classes: int) -> Floats:
     """``(axes, bands, classes)``: the share of each class in slices along each axis."""
-    bands = (place * _BANDS // size for place, size in zip(np.indices(truth.shape, sparse=True), truth.shape))
+    bands = np.ix_(*(np.arange(size) * _BANDS // size for size in truth.shape))
     counts = np.array([count_codes(truth, n_classes, np.broadcast_to(b, truth.shape), _BANDS) for b in bands])
     return counts / max(counts[0].sum(), 1)
 
@@ -83,5 +89,14 @@ def fit_descriptor(
     deep = None
     if feature_maps:
         cells = [each.reshape(-1, each.shape[-1]) for each in feature_maps]
-        deep = principal_components(np.concatenate([each[:: 1 + len(each) // 2000] for each in cells]), N_DEEP_COMPONENTS)
-    return Descriptor(region_size, position, context, textons, principal_components(np.concatenate(rows), N_COMPONENTS), deep)
+        deep = principal_components(
+            np.concatenate([each[:: 1 + len(each) // 2000] for each in cells]), N_DEEP_COMPONENTS
+        )
+    return Descriptor(
+        region_size,
+        position,
+        context,
+        textons,
+        principal_components(np.concatenate(rows), N_COMPONENTS),
+        deep,
+    )

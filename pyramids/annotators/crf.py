@@ -1,7 +1,7 @@
 """`Annotator`: a learned hierarchical CRF over an irregular pyramid."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -123,7 +123,9 @@ class Annotator(MaskAnnotator):
         del samples
         classifier = Network(epochs=6) if self.classifier is None else self.classifier
         held = [image for image in whole if image is not None]
-        self.labeller_ = training.train(sample, held, len(self.legend_), classifier, self.factors, self.rebuild, self.random_state)
+        self.labeller_ = training.train(
+            sample, held, len(self.legend_), classifier, self.factors, self.rebuild, self.random_state
+        )
 
     def _choose(self, examples: list[Example], pixels: float, rng: np.random.Generator, strokes: bool) -> float:
         """Fix the working size and the descriptor. Returns the pixels in a typical training view."""
@@ -133,7 +135,10 @@ class Annotator(MaskAnnotator):
             position = choices.position_matters(np.array(list(self._map(_band_counts, some, "layout", threads=True))))
         self.working_pixels_ = min(pixels, _PHOTO_PIXELS) if position and self._n_axes == 2 else None
         pixels = min(self.working_pixels_ or pixels, _TILE_PIXELS)
-        probes = [self._view(*self._load(e), _TILE_PIXELS, rng)[:2] for e in examples[: int(np.clip(_PROBE_PIXELS // pixels, 3, 40))]]
+        probes = [
+            self._view(*self._load(e), _TILE_PIXELS, rng)[:2]
+            for e in examples[: int(np.clip(_PROBE_PIXELS // pixels, 3, 40))]
+        ]
         images, truths = map(list, zip(*probes))
         pyramids = in_threads(lambda image: pyramid_of(perceptual(image), self.spacing), images)
         size = self.region_size or choices.choose_region_size(pyramids, truths, len(self.legend_))
@@ -155,14 +160,19 @@ class Annotator(MaskAnnotator):
             return image
         return resized(image, math.sqrt(self.working_pixels_ / pixels))
 
-    def _view(self, image: Floats, truth: Ints, most_pixels: float, rng: np.random.Generator) -> tuple[Floats, Ints, Frame]:
+    def _view(
+        self, image: Floats, truth: Ints, most_pixels: float, rng: np.random.Generator
+    ) -> tuple[Floats, Ints, Frame]:
         """At the working size; and if that is too large, a piece around a labelled pixel of a random class."""
         image = self._shrunk(image)
         shape = image.shape[:-1]
         truth, window = nearest(truth, shape), tuple(slice(0, size) for size in shape)
         if math.prod(shape) > most_pixels and truth.max() >= 0:
             label = rng.choice(np.flatnonzero(np.bincount(truth[truth >= 0])))
-            centre, sides = np.unravel_index(rng.choice(np.flatnonzero(truth == label)), shape), tile_shape(shape, most_pixels)
+            centre, sides = (
+                np.unravel_index(rng.choice(np.flatnonzero(truth == label)), shape),
+                tile_shape(shape, most_pixels),
+            )
             corner = np.clip(centre - rng.integers(sides), 0, np.subtract(shape, sides))
             window = tuple(slice(int(at), int(at) + side) for at, side in zip(corner, sides))
         return np.ascontiguousarray(image[window]), truth[window], _frame(window, shape)
@@ -174,11 +184,15 @@ class Annotator(MaskAnnotator):
             raise ValueError(f"features= must return {image.ndim - 1} spatial axes and channels, not {found.shape}.")
         return found
 
-    def _describe(self, image: Floats, frame: Frame, altered: bool = False, roi: Any = None, superpixels: Any = None) -> Description:
+    def _describe(
+        self, image: Floats, frame: Frame, altered: bool = False, roi: Any = None, superpixels: Any = None
+    ) -> Description:
         feature_map = self._feature_map(image) if self.features else None
         return self.descriptor_(image, feature_map, frame, self.spacing, roi, superpixels, altered)
 
-    def _annotate(self, image: Floats, roi: Any = None, superpixels: Any = None, frame: Frame | None = None) -> Annotation:
+    def _annotate(
+        self, image: Floats, roi: Any = None, superpixels: Any = None, frame: Frame | None = None
+    ) -> Annotation:
         small = self._shrunk(image) if roi is None and superpixels is None else image
         frame = frame or _frame(tuple(slice(0, size) for size in small.shape[:-1]), small.shape[:-1])
         levels, graph = self.labeller_(self._describe(small, frame, False, roi, superpixels), self._solver)
@@ -222,7 +236,7 @@ def _altered(image: Floats, truth: Ints, mirror: bool, rng: np.random.Generator)
         image, truth = image[..., ::-1, :], truth[..., ::-1]
     if image.ndim == 3:
         image = resized(image, 2 ** rng.uniform(-0.4, 0.3))
-    gains = 2 ** (rng.normal(0, 0.1) + rng.normal(0, 0.03, image.shape[-1]))
+    gains = np.exp2(rng.normal(0, 0.1) + rng.normal(0, 0.03, image.shape[-1]))
     return np.ascontiguousarray(image * gains.astype(np.float32)), nearest(truth, image.shape[:-1])
 
 
@@ -239,7 +253,11 @@ def _describe_for_training(model: Annotator, job: _Job) -> tuple[training.Sample
         found = model._describe(image, frame, altered)
         counts = class_counts(Pyramid([found.level]), truth, len(model.legend_))
         chosen = sample_labelled(counts, job.quota, rng)
-        weights = (counts[chosen].sum(axis=1) / truth.size) ** 0.7 * np.count_nonzero(counts.any(axis=1)) / max(len(chosen), 1)
+        weights = (
+            (counts[chosen].sum(axis=1) / truth.size) ** 0.7
+            * np.count_nonzero(counts.any(axis=1))
+            / max(len(chosen), 1)
+        )
         parts.append((found.features[chosen], counts[chosen].argmax(axis=1), weights, np.full(len(chosen), job.fold)))
         if view == 0 and job.keep_whole and len(chosen):
             whole = training.Labelled(found._replace(features=found.features.astype(np.float16)), counts, job.fold)

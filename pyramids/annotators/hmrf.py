@@ -19,6 +19,7 @@ from pyramids.pixels import perceptual
 from pyramids.structure.pyramid import Pyramid, pyramid_of
 
 SCHEDULES = ("passes", "joint")
+_FAVOUR = 0.5  # large regions are few, but hold most of the pixels
 
 
 class HMRFAnnotator(MaskAnnotator):
@@ -49,10 +50,10 @@ class HMRFAnnotator(MaskAnnotator):
         *,
         weights: Sequence[float] = (0.25, 0.25, 0.5),
         schedule: str = "passes",
-        n_regions: tuple[int, int] = (650, 15),
+        n_regions: tuple[int, int] = (220, 12),
         levels: Sequence[int] | None = None,
         classifier: Any = None,
-        n_neighbors: int = 20,
+        n_neighbors: int = 10,
         floor: float = 0.02,
         max_samples: int = 60_000,
         class_names: Any = None,
@@ -64,7 +65,12 @@ class HMRFAnnotator(MaskAnnotator):
     ) -> None:
         self.solver, self.weights, self.schedule = solver, weights, schedule
         self.n_regions, self.levels = n_regions, levels
-        self.classifier, self.n_neighbors, self.floor, self.max_samples = classifier, n_neighbors, floor, max_samples
+        self.classifier, self.n_neighbors, self.floor, self.max_samples = (
+            classifier,
+            n_neighbors,
+            floor,
+            max_samples,
+        )
         self.class_names, self.ignore, self.channel_axis = class_names, ignore, channel_axis
         self.n_jobs, self.verbose, self.random_state = n_jobs, verbose, random_state
 
@@ -80,9 +86,13 @@ class HMRFAnnotator(MaskAnnotator):
         energy of the joint graph never rises.
         """
         labels, top = [each.argmin(axis=1) for each in costs], len(levels) - 1
-        for index, downwards in [(up, False) for up in range(top + 1)] + [(down, True) for down in range(top - 1, -1, -1)]:
+        for index, downwards in [(up, False) for up in range(top + 1)] + [
+            (down, True) for down in range(top - 1, -1, -1)
+        ]:
             children, parents = labels[index - 1] if index else None, labels[index + 1] if downwards else None
-            graph = to_factor_graph(levels[index], costs[index], child_labels=children, parent_labels=parents, **self._weights)
+            graph = to_factor_graph(
+                levels[index], costs[index], child_labels=children, parent_labels=parents, **self._weights
+            )
             labels[index] = solve(graph, self.solver, init=labels[index]).labels
             yield graph, list(labels)
 
@@ -112,12 +122,11 @@ class HMRFAnnotator(MaskAnnotator):
 
     def _annotate(self, image: Floats, roi: Any = None, superpixels: Any = None) -> Annotation:
         levels, costs = self._potentials(image, roi, superpixels)
+        joint = to_factor_graph(levels, costs, **self._weights)
         if self.schedule == "joint":
-            graph = to_factor_graph(levels, costs, **self._weights)
-            labels = [solve(graph, self.solver).labels]
-        else:
-            *_, (graph, labels) = self.passes(levels, costs)
-        return Annotation(levels, graph, np.concatenate(labels), self.legend_, self.solver)
+            return Annotation(levels, joint, solve(joint, self.solver).labels, self.legend_, self.solver)
+        *_, (graph, labels) = self.passes(levels, costs)
+        return Annotation(levels, graph, np.concatenate(labels), self.legend_, self.solver, joint=joint)
 
 
 def _training_regions(model: HMRFAnnotator, item: tuple[Example, float]) -> tuple[Floats, Ints]:
@@ -125,5 +134,5 @@ def _training_regions(model: HMRFAnnotator, item: tuple[Example, float]) -> tupl
     image, truth = model._load(example)
     levels = model._levels(image)
     counts = class_counts(levels, truth, len(model.legend_))
-    chosen = sample_labelled(counts, quota, np.random.default_rng([model.random_state, example.number]))
+    chosen = sample_labelled(counts, quota, np.random.default_rng([model.random_state, example.number]), _FAVOUR)
     return histograms(image, levels)[chosen], counts[chosen].argmax(axis=1)

@@ -10,10 +10,18 @@ from graphmodels.factors import Group, Unary
 from graphmodels.graph import FactorGraph
 from graphmodels.inference.api import solve
 from pyramids.annotators.regions import class_probabilities
+from pyramids.annotators.second_stage import boundary_features, parent_features
 from pyramids.features.context import centres, downwardness, mean_colours
 from pyramids.features.descriptor import Description
-from pyramids.features.second_stage import boundary_features, parent_features
-from pyramids.models.crf import Pairs, colour_affinity, costs_from, crf_graph, flat_groups, region_weights, related_pairs
+from pyramids.models.crf import (
+    Pairs,
+    colour_affinity,
+    costs_from,
+    crf_graph,
+    flat_groups,
+    region_weights,
+    related_pairs,
+)
 from pyramids.structure.contraction import Regions, decimate, merge
 from pyramids.structure.level import Level
 from pyramids.structure.pyramid import Pyramid
@@ -77,7 +85,10 @@ def rebuilt_parents(level: Level, probabilities: Floats, labels: Ints, affinity:
     looks = np.sqrt(probabilities)
     looks[np.arange(len(looks)), labels] += 0.5
     lengths = (level.boundary_lengths * (affinity + 0.01) ** 2).astype(np.float32)
-    regions, parents = Regions(level.edges, lengths, level.sizes, looks, 0.01), np.arange(len(looks), dtype=np.int32)
+    regions, parents = (
+        Regions(level.edges, lengths, level.sizes, looks, 0.01),
+        np.arange(len(looks), dtype=np.int32),
+    )
     target = max(1, len(looks) // _CHILDREN_PER_PARENT)
     while len(regions.sizes) > target and len(regions.edges):
         step, regions = decimate(regions, max(target, len(regions.sizes) * 2 // 3))

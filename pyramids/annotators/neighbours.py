@@ -15,7 +15,7 @@ class NearestRegions(BaseEstimator):
     It holds only the training rows, so a saved model opens under any version of scikit-learn.
     """
 
-    def __init__(self, n_neighbors: int = 20) -> None:
+    def __init__(self, n_neighbors: int = 10) -> None:
         self.n_neighbors = n_neighbors
 
     def fit(self, features: Floats, labels: Ints) -> Self:

@@ -29,7 +29,13 @@ class Network(BaseEstimator):
     """
 
     def __init__(
-        self, n_hidden: int = 256, epochs: float = 4, dropout: float = 0.2, noise: float = 0.6, decay: float = 0.6, random_state: int = 0
+        self,
+        n_hidden: int = 256,
+        epochs: float = 4,
+        dropout: float = 0.2,
+        noise: float = 0.6,
+        decay: float = 0.6,
+        random_state: int = 0,
     ) -> None:
         self.n_hidden, self.epochs, self.dropout, self.noise = n_hidden, epochs, dropout, noise
         self.decay, self.random_state = decay, random_state
@@ -46,13 +52,21 @@ class Network(BaseEstimator):
         mean, spread = probe.mean(axis=0, dtype=np.float64).astype(np.float32), probe.std(axis=0)
         scale = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-3), 0).astype(np.float32)
 
-        shapes = [(features.shape[1], self.n_hidden), (self.n_hidden,), (self.n_hidden, len(self.classes_)), (len(self.classes_),)]
+        shapes = [
+            (features.shape[1], self.n_hidden),
+            (self.n_hidden,),
+            (self.n_hidden, len(self.classes_)),
+            (len(self.classes_),),
+        ]
         ends = starts(np.array([math.prod(shape) for shape in shapes]))
         flat, gradient = np.zeros((2, ends[-1]), np.float32)
         (w1, b1, w2, b2), (dw1, db1, dw2, db2) = (
             [whole[a:b].reshape(shape) for a, b, shape in zip(ends, ends[1:], shapes)] for whole in (flat, gradient)
         )
-        w1[:], w2[:] = rng.normal(0, len(w1) ** -0.5, w1.shape), rng.normal(0, 0.1 * len(w2) ** -0.5, w2.shape)
+        w1[:], w2[:] = (
+            rng.normal(0, len(w1) ** -0.5, w1.shape),
+            rng.normal(0, 0.1 * len(w2) ** -0.5, w2.shape),
+        )
         # Each step takes a random window of these, which is far quicker than drawing afresh.
         kept = (scale * (rng.random((8 * _BATCH, len(w1))) >= self.dropout) / (1 - self.dropout)).astype(np.float32)
         shifts = (self.noise * rng.standard_normal(kept.shape) - mean * kept).astype(np.float32)

@@ -7,17 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Floats, Ints, softmin
+from graphmodels.compiled.jit import kernel
 from graphmodels.factors import Potts, Unary
 from graphmodels.graph import FactorGraph
 from graphmodels.inference.api import solve
 from graphmodels.inference.trws import TRWS
-from pyramids.features.deep import pool
-from pyramids.features.descriptor import group_means
+from pyramids.features.descriptor import mean_over
+from pyramids.features.pooling import pool, upsampled
 from pyramids.models.crf import colour_affinity, costs_from, region_weights, relative_lengths
 from pyramids.pixels import perceptual, prepare
 from pyramids.structure.pyramid import pyramid_of
 
-_MOST_REGIONS = 400_000
+_REGION_SIZE, _MOST_REGIONS = 32, 400_000
+_HEIGHTS = (4, 7, 10)  # of the ancestors that advise a region, the more so the less sure it is
 
 
 def refine(
@@ -36,15 +38,15 @@ def refine(
     """Each pixel's class index, from scores at the image's resolution or a lower one.
 
     The scores are pooled over small regions and over their ancestors, and the regions are joined by
-    contrast-weighted Potts factors.
+    contrast-weighted Potts factors. Pixels whose own scores are sure keep their class.
 
     Args:
         image: Grey or with any number of channels.
         probabilities: ``(rows, columns, K)``. For two classes, ``(rows, columns)`` is that of class 1.
         logits: In place of the probabilities.
         class_axis: Where the classes are; 0 for PyTorch's layout.
-        strength: How much to smooth. 0 only pools the scores over the regions.
-        region_size: The pixels in a region, on average. Lower it to keep finer detail.
+        strength: How much to smooth. 0 gives each pixel its most likely class.
+        region_size: The pixels in a region, on average.
         spacing: The size of a voxel along each axis. Three values declare a volume.
         channel_axis: Where the image has its channels.
         roi: A mask of the pixels to label. The others get -1.
@@ -56,26 +58,38 @@ def refine(
     if not (strength >= 0 and (region_size is None or region_size >= 1)):
         raise ValueError("strength must not be negative, and region_size must be at least 1.")
     pyramid = pyramid_of(colours, spacing, roi)
-    first = pyramid.nearest(min(pyramid[0].n_regions / (region_size or SIZE), np.inf if region_size else _MOST_REGIONS))
+    n_pixels = pyramid[0].n_regions
+    first = pyramid.nearest(n_pixels / region_size if region_size else min(n_pixels / _REGION_SIZE, _MOST_REGIONS))
     level = pyramid[first]
-    own = pool(scores, level.label_image(), level.sizes)
-    ancestors = [pyramid.ancestors(first, min(first + height, len(pyramid) - 1)) for height in HEIGHTS]
-    inherited = np.mean([group_means(level, own, groups)[groups] for groups in ancestors], axis=0)
-    affinity = colour_affinity(level, level.mean(colours))
-    weights = region_weights(level)
+    regions = level.label_image()
+    own = pool(scores, regions, level.sizes)
+    ancestors = [pyramid.ancestors(first, min(first + height, len(pyramid) - 1)) for height in _HEIGHTS]
+    inherited = np.mean([mean_over(level, own, groups) for groups in ancestors], axis=0)
+    weights, affinity = region_weights(level), colour_affinity(level, level.mean(colours))
     graph = FactorGraph(
         np.full(level.n_regions, own.shape[1]),
         {
             "unary": Unary(costs_from(own), weights=weights),
-            "ancestors": Unary(costs_from(inherited), weights=weights),
-            "contrast": Potts(level.edges, relative_lengths(level) * (affinity + BASE)),
+            "ancestors": Unary(costs_from(inherited), weights=weights * (1 - own.max(axis=1)).clip(0)),
+            "contrast": Potts(level.edges, relative_lengths(level) * (affinity + 0.05)),
         },
-        {"ancestors": strength * ANC, "contrast": strength * CON},
+        {"ancestors": 5 * strength, "contrast": 2 * strength},
     )
-    return level.paint(solve(graph, solver or TRWS(max_iter=6)).labels.astype(np.int32), fill=-1)
+    labels = level.paint(solve(graph, solver or TRWS(max_iter=6)).labels.astype(np.int32), fill=-1)
+    for rows, chances in upsampled(scores, shape):
+        _overrule(chances.reshape(-1, chances.shape[-1]), 1 + 4 * strength, labels[rows].reshape(-1))
+    return labels
 
 
-SIZE, HEIGHTS, BASE, ANC, CON = 32, (2, 4, 6), 0.1, 1.0, 2.0
+@kernel
+def _overrule(chances: Floats, odds: float, labels: Ints) -> None:
+    """A pixel keeps its own best class where that is ``odds`` times as likely as its region's."""
+    for pixel in range(len(labels)):
+        if labels[pixel] >= 0:
+            bar = odds * chances[pixel, labels[pixel]]
+            for label in range(chances.shape[1]):
+                if chances[pixel, label] > bar:
+                    labels[pixel], bar = label, chances[pixel, label]
 
 
 def _checked_scores(probabilities: Any, logits: Any, class_axis: int, shape: tuple[int, ...]) -> Floats:

@@ -18,9 +18,13 @@ def class_counts(levels: Pyramid, truth: Ints, n_classes: int) -> Floats:
     return np.concatenate(counts)
 
 
-def sample_labelled(counts: Floats, quota: float, rng: np.random.Generator) -> Ints:
-    """Up to ``quota`` regions that have labelled pixels. The first region of each class is always kept."""
-    labelled = rng.permutation(np.flatnonzero(counts.any(axis=1)))
+def sample_labelled(counts: Floats, quota: float, rng: np.random.Generator, favour: float = 0.0) -> Ints:
+    """About ``quota`` regions that have labelled pixels, with at least one of each class that is present.
+
+    A region's odds are its labelled area to the power ``favour``.
+    """
+    labelled = np.flatnonzero(counts.any(axis=1))
+    labelled = labelled[np.argsort(rng.exponential(size=len(labelled)) / counts[labelled].sum(axis=1) ** favour)]
     firsts = np.unique(counts[labelled].argmax(axis=1), return_index=True)[1]
     return np.sort(labelled[np.union1d(firsts, np.arange(min(math.ceil(quota), len(labelled))))])
 

@@ -3,10 +3,13 @@
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from graphmodels.errors import FormatError
 from graphmodels.inference.api import SOLVERS
 from graphmodels.interop.container import Container
 
+_TREE = "sklearn.tree._tree.Tree"
 _MODULES = {
     "graphmodels.hmm2d.model": ["SpatialHMM"],
     "pyramids.annotators.crf": ["Annotator"],
@@ -42,16 +45,44 @@ def _pack_estimator(value: Any) -> bytes:
     if not type(value).__module__.startswith("sklearn."):
         raise TypeError("only built-in parts and scikit-learn's own estimators can be stored safely")
     data = skops.io.dumps(value)
-    if untrusted := skops.io.get_untrusted_types(data=data):
+    untrusted = set(skops.io.get_untrusted_types(data=data))
+    if untrusted and not (untrusted == {_TREE} and _trees_are_sound(value)):
         raise TypeError(f"it holds {', '.join(untrusted)}, which cannot be loaded safely")
     return data
 
 
 def _unpack_estimator(data: bytes) -> Any:
     import skops.io
-    from skops.io.exceptions import UntrustedTypesFoundException
 
-    try:
-        return skops.io.loads(data)
-    except UntrustedTypesFoundException as error:
-        raise FormatError(f"The file holds a part that cannot be loaded safely. {error}") from None
+    untrusted = set(skops.io.get_untrusted_types(data=data))
+    estimator = skops.io.loads(data, trusted=[_TREE]) if untrusted <= {_TREE} else None
+    if estimator is None or (untrusted and not _trees_are_sound(estimator)):
+        raise FormatError(f"The file holds {', '.join(untrusted)}, which cannot be loaded safely.")
+    return estimator
+
+
+def _trees_are_sound(estimator: Any) -> bool:
+    """skops distrusts trees because scikit-learn follows their indices unchecked. Check those of a forest."""
+    from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+    from sklearn.tree import DecisionTreeClassifier
+
+    is_forest = type(estimator) in (RandomForestClassifier, ExtraTreesClassifier)
+    for member in getattr(estimator, "estimators_", []) if is_forest else [estimator]:
+        if not isinstance(member, DecisionTreeClassifier):
+            return False
+        tree = member.tree_
+        if not 0 < tree.node_count <= tree.capacity:
+            return False
+        splits = np.flatnonzero(tree.children_left != -1)
+        children, features = (
+            np.array([tree.children_left[splits], tree.children_right[splits]]),
+            tree.feature[splits],
+        )
+        if (
+            (children <= splits)
+            | (children >= tree.node_count)
+            | (features < 0)
+            | (features >= estimator.n_features_in_)
+        ).any():
+            return False
+    return True

@@ -1,5 +1,6 @@
 """Scene recognition with one spatial HMM for each category."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -17,8 +18,8 @@ from pyramids.annotators.base import Example, ImageEstimator, Source, pair_up
 from pyramids.annotators.blocks import bounded, observe, training_blocks
 from pyramids.io.legend import Legend, numbered
 from pyramids.metrics import Scores, confusion
-from pyramids.structure.blocks import block_grid
 from pyramids.models.multiresolution import multiresolution_graph, parent_costs
+from pyramids.structure.blocks import block_grid
 from pyramids.structure.pyramid import Pyramid
 
 _BP = LBP(max_iter=20, tol=1e-2)
@@ -54,7 +55,7 @@ class SceneAnnotator(ImageEstimator):
     Args:
         n_states: Each category's states, learnt by EM. With masks, the classes are the states.
         block_size: In pixels: one number, or (height, width).
-        features: "paper" or "log"; see docs/methods.md.
+        features: "paper" or "extended"; see docs/methods.md.
         form: "product" or "normalised"; see `graphmodels.SpatialHMM`.
         resolutions: More than 1 gives the multiresolution model, in which each block also depends on its
             parent, of twice the size. It is scored and solved by BP.
@@ -78,13 +79,13 @@ class SceneAnnotator(ImageEstimator):
         self,
         n_states: int = 12,
         *,
-        block_size: Any = 16,
-        features: str = "log",
+        block_size: Any = 32,
+        features: str = "extended",
         form: str = "normalised",
         resolutions: int = 1,
         junction: float | None = None,
-        shrinkage: float = 50.0,
-        n_iter: int = 4,
+        shrinkage: float = 20.0,
+        n_iter: int = 3,
         solver: Any = "hmm2d",
         class_names: Any = None,
         ignore: Any = None,
@@ -134,7 +135,9 @@ class SceneAnnotator(ImageEstimator):
     def evaluate(self, images: Iterable[Source], categories: Iterable[Any]) -> Scores:
         """The confusion between categories. It counts images, where that of other annotators counts pixels."""
         predicted, known = self.decision_function(images).argmax(axis=1), self.classes_.tolist()
-        truth = [known.index(each) if each in known else len(known) for each in _categories(categories, predicted).tolist()]
+        truth = [
+            known.index(each) if each in known else len(known) for each in _categories(categories, predicted).tolist()
+        ]
         return Scores(confusion(np.array(truth), predicted, len(known)), tuple(map(str, known)))
 
     def annotate(self, image: Source) -> Scene:
@@ -166,7 +169,9 @@ class SceneAnnotator(ImageEstimator):
     def _label_file(self, path: str) -> tuple[Array, Ints, dict[str, Any]]:
         picture = self._read(Example(0, path))[0]
         scene = self._annotate(self._prepare(picture))
-        indices = scene.annotation.indices() if scene.annotation else block_grid(picture, self.block_size).paint(scene.states)
+        indices = (
+            scene.annotation.indices() if scene.annotation else block_grid(picture, self.block_size).paint(scene.states)
+        )
         return picture, indices, {"keywords": scene.keywords, "category": scene.category}
 
     def _observe(self, image: Floats) -> tuple[Pyramid, list[Floats]]:
@@ -210,4 +215,4 @@ def _fit_category(model: SceneAnnotator, examples: list[Example]) -> tuple[list[
         grids, labels = zip(*(training_blocks(model, example, model._block_size(height)) for example in examples))
         hmms.append(SpatialHMM(n_states, **settings).fit(grids, labels if model.has_keywords_ else None))
         states.append([hmms[-1].predict(grid) for grid in grids] if model.resolutions > 1 else [])
-    return hmms, [parent_costs(below, above, n_states) for below, above in zip(states, states[1:])]
+    return hmms, [parent_costs(below, above, n_states) for below, above in itertools.pairwise(states)]

@@ -17,7 +17,7 @@ class SpatialHMMAnnotator(MaskAnnotator):
     Args:
         solver: For the HMM's graph. The paper's is "hmm2d".
         block_size: In pixels: one number, or (height, width).
-        features: "paper" or "log"; see docs/methods.md.
+        features: "paper" or "extended"; see docs/methods.md.
         form: "product" or "normalised"; see `graphmodels.SpatialHMM`.
         junction: If set, a training block whose majority class covers less than this share gets the
             paper's Junction state. In a mask, Junction gives way to the most probable class.

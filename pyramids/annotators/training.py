@@ -15,14 +15,22 @@ from graphmodels.inference.lbp import LBP
 from graphmodels.inference.trws import TRWS
 from pyramids.annotators.labeller import Labeller, parent_unary, rebuilt_parents, relations, with_parents
 from pyramids.annotators.network import Network
+from pyramids.annotators.second_stage import boundary_features, parent_features
 from pyramids.features.descriptor import Description
-from pyramids.features.second_stage import boundary_features, parent_features
 from pyramids.models.crf import count_tables, crf_graph, flat_groups
 from pyramids.structure.pyramid import Pyramid
 from pyramids.structure.sums import sum_rows
 
 N_FOLDS = 4
-START = {"contrast": 1.0, "boundary": 0.1, "hierarchy": 2.0, "parent unary": 1.0, "above": 0.1, "beside": 0.1, "enclosed": 0.1}
+START = {
+    "contrast": 1.0,
+    "boundary": 0.1,
+    "hierarchy": 2.0,
+    "parent unary": 1.0,
+    "above": 0.1,
+    "beside": 0.1,
+    "enclosed": 0.1,
+}
 QUICK = TRWS(max_iter=8)
 _SEARCH_REGIONS = 150_000
 _FEWEST_BOUNDARIES = 100
@@ -46,12 +54,20 @@ class Labelled(NamedTuple):
 
 
 def train(
-    sample: Sample, images: list[Labelled], n_classes: int, classifier: Any, factors: Sequence[str], rebuild: bool, seed: int
+    sample: Sample,
+    images: list[Labelled],
+    n_classes: int,
+    classifier: Any,
+    factors: Sequence[str],
+    rebuild: bool,
+    seed: int,
 ) -> Labeller:
     """With no whole ``images`` to hold out, the graph keeps its starting weights."""
     with threadpool_limits(1, "blas"):  # the folds and the images run side by side instead
         model = Labeller(n_classes, fit_folds(classifier, sample, seed))
-        model.flat_weights = {"unary": 1.0} | {name: START[name] for name in ("contrast", "boundary") if name in factors}
+        model.flat_weights = {"unary": 1.0} | {
+            name: START[name] for name in ("contrast", "boundary") if name in factors
+        }
         if images:
             _fit_graphs(model, images, factors, rebuild, seed)
     return model
@@ -91,11 +107,18 @@ def _fit_graphs(model: Labeller, images: list[Labelled], factors: Sequence[str],
         parents = [image.found.parents for image in images]
         if rebuild:
             labels = each(lambda _, graph: solve(graph, QUICK).labels, flat)
-            parents = each(lambda image, *state: rebuilt_parents(image.found.level, *state), chances, labels, affinities)
+            parents = each(
+                lambda image, *state: rebuilt_parents(image.found.level, *state), chances, labels, affinities
+            )
         levels = each(lambda image, above: with_parents(image.found, above), parents)
         counts = each(lambda image, above: sum_rows(image.counts, above, above.max() + 1), parents)
         if rebuild:
-            rows = each(lambda image, both, *state: parent_features(image.found, both[1], *state), levels, chances, labels)
+            rows = each(
+                lambda image, both, *state: parent_features(image.found, both[1], *state),
+                levels,
+                chances,
+                labels,
+            )
             sample = _parent_sample(images, rows, counts)
             model.parent_classifiers = fit_folds(Network(128, epochs=12, noise=0.7, decay=1.0), sample, seed)
             for image, extended, both, features in zip(images, groups, levels, rows):
@@ -104,7 +127,7 @@ def _fit_graphs(model: Labeller, images: list[Labelled], factors: Sequence[str],
         truths = each(lambda image, above: majority(np.concatenate([image.counts, above])), counts)
         model.tables = count_tables(zip(pairs, truths), model.n_classes)
         start = {name: START[name] for name in (*factors, *["parent unary"] * rebuild)} | model.flat_weights
-        graphs = each(lambda _, *parts: crf_graph(*parts, model.tables, start), levels, groups, pairs)
+        graphs = each(lambda _, both, g, p: crf_graph(both, g, p, model.tables, start), levels, groups, pairs)
         weights, improved = _search(graphs, images, {name: start[name] for name in graphs[0].groups})
         if improved > accuracy and weights["hierarchy"]:
             model.weights = _calibrated(graphs, images, weights)
@@ -136,17 +159,21 @@ def _parent_sample(images: list[Labelled], rows: list[Floats], counts: list[Floa
     weights = [(each.sum(axis=1) / each.sum()) ** 0.7 for each in counts]
     folds = np.repeat([image.fold for image in images], [len(each) for each in rows])
     known = np.concatenate(weights) > 0
-    columns = np.concatenate(rows), np.concatenate(counts).argmax(axis=1), np.concatenate(weights), folds
+    columns: Any = np.concatenate(rows), np.concatenate(counts).argmax(axis=1), np.concatenate(weights), folds
     return Sample(*(column[known] for column in columns))
 
 
 def _some(items: list[Any], images: list[Labelled], n_regions: int = _SEARCH_REGIONS) -> list[Any]:
     """An even selection of items, whose images have about that many regions in all."""
     share = n_regions / sum(len(image.counts) for image in images)
-    return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, max(N_FOLDS, int(share * len(items)))).astype(int))]
+    return [
+        items[i] for i in np.unique(np.linspace(0, len(items) - 1, max(N_FOLDS, int(share * len(items)))).astype(int))
+    ]
 
 
-def _search(graphs: list[FactorGraph], images: list[Labelled], start: dict[str, float]) -> tuple[dict[str, float], float]:
+def _search(
+    graphs: list[FactorGraph], images: list[Labelled], start: dict[str, float]
+) -> tuple[dict[str, float], float]:
     """The group weights that get the most held-out pixels right, by coordinate search. Zero is always tried."""
     chosen = _some(list(zip(graphs, images)), images)
     n_pixels = sum(image.counts.sum() for _, image in chosen)
@@ -162,7 +189,9 @@ def _search(graphs: list[FactorGraph], images: list[Labelled], start: dict[str, 
     for name in names:
         for factor in (2.0, 0.5):
             before = weights[name]
-            while weights[name] and (found := accuracy(tried := weights | {name: weights[name] * factor})) > best + 2e-4:
+            while (
+                weights[name] and (found := accuracy(tried := weights | {name: weights[name] * factor})) > best + 2e-4
+            ):
                 weights, best = tried, found
             if weights[name] != before:
                 break
@@ -183,4 +212,7 @@ def _calibrated(graphs: list[FactorGraph], images: list[Labelled], weights: dict
 
         return sum(in_threads(one, chosen))
 
-    return min(({name: scale * weight for name, weight in weights.items()} for scale in 0.6 ** np.arange(-1, 7)), key=loss)
+    return min(
+        ({name: scale * weight for name, weight in weights.items()} for scale in 0.6 ** np.arange(-1, 7)),
+        key=loss,
+    )

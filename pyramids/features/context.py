@@ -33,7 +33,12 @@ def shape_and_colour(moments: Floats, frame: Frame | None) -> Floats:
     slant = np.abs(means[:, 7] - centre[:, 1] * centre[:, 2]) / (extent[:, 1] * extent[:, 2])
     spread = np.maximum(means[:, -colour.shape[1] :] - colour**2, 0) ** 0.25
     sprawl = extent.prod(axis=1) / moments[:, 0]
-    columns = [np.log([moments[:, 0], extent[:, 0], extent[:, 1] / extent[:, 2], sprawl]).T, slant, colour, spread]
+    columns = [
+        np.log([moments[:, 0], extent[:, 0], extent[:, 1] / extent[:, 2], sprawl]).T,
+        slant,
+        colour,
+        spread,
+    ]
     if frame is not None:
         place = (centre + frame.origin + 0.5) / frame.shape
         reach = 1.7 * extent[:, 1] / frame.shape[1]

@@ -7,6 +7,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints
 from pyramids.features.context import Frame, centres, downwardness, shape_and_colour, surroundings
+from pyramids.features.pooling import pool
 from pyramids.features.projection import Projection
 from pyramids.features.statistics import pixel_statistics
 from pyramids.pixels import perceptual
@@ -52,21 +53,31 @@ class Descriptor:
     deep: Projection | None = None
 
     def __call__(
-        self, image: Floats, feature_map: Floats | None, frame: Frame, spacing: Any, roi: Any = None, superpixels: Any = None, altered: bool = False
+        self,
+        image: Floats,
+        feature_map: Floats | None,
+        frame: Frame,
+        spacing: Any,
+        roi: Any = None,
+        superpixels: Any = None,
+        altered: bool = False,
     ) -> Description:
         """``altered`` marks a mirrored or rescaled training view, so that a classifier can discount it."""
         colours = perceptual(image)
-        levels = from_region_size(pyramid_of(colours, spacing, roi, superpixels), self.region_size if superpixels is None else 1)
+        levels = from_region_size(
+            pyramid_of(colours, spacing, roi, superpixels), self.region_size if superpixels is None else 1
+        )
         regions = levels[0].label_image()
         moments, counts = pixel_statistics(image, colours, regions, levels[0].n_regions, self.textons)
         place = frame if self.position else None
         parts = self._parts(levels, moments, counts, place)
         parts.append(np.full((levels[0].n_regions, 1), altered, np.float32))
         if feature_map is not None and self.deep is not None:
-            from pyramids.features.deep import pool
-
             own = pool(self.deep(feature_map), regions, levels[0].sizes)
-            parts += [own, *(mean_over(levels[0], own[:, :48], _up(levels, height)) for height in (3, _TOP)[: 1 + self.context])]
+            parts += [
+                own,
+                *(mean_over(levels[0], own[:, :48], _up(levels, height)) for height in (3, _TOP)[: 1 + self.context]),
+            ]
         heights, ends = np.zeros(len(levels[0].edges), np.int32), levels[0].edges
         for level in list(levels)[1:]:
             heights += ends[:, 0] != ends[:, 1]
@@ -79,7 +90,9 @@ class Descriptor:
         for height, width in [(0, N_OWN), *far]:
             index = min(height, len(levels) - 1)
             if index > below:
-                moments, counts = (sum_rows(x, levels.ancestors(below, index), levels[index].n_regions) for x in (moments, counts))
+                moments, counts = (
+                    sum_rows(x, levels.ancestors(below, index), levels[index].n_regions) for x in (moments, counts)
+                )
             level, below = levels[index], index
             looks = self.histograms(root_shares(counts, level.sizes))[:, :width]
             rows = [looks, shape_and_colour(moments, frame)]

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import lanes
+from graphmodels.compiled.casts import uint64
 from graphmodels.compiled.jit import kernel
 from graphmodels.compiled.threads import in_threads, spans
 from pyramids.pixels import brightness, prepare
@@ -38,7 +39,9 @@ def gabor_and_colour(image: Floats, level: Level) -> Floats:
         _add_energies(padded, _half_masks(), regions, *rows, sums)
         return sums.reshape(-1, N_ENERGIES)
 
-    sums = np.hstack([sum(in_threads(energies, spans(len(image), 48, most=4))), sum_rows(image, regions, level.n_regions)])
+    sums = np.hstack(
+        [sum(in_threads(energies, spans(len(image), 48, most=4))), sum_rows(image, regions, level.n_regions)]
+    )
     return (sums / level.sizes[:, None]).reshape(*level.shape, -1)
 
 
@@ -62,12 +65,12 @@ def _add_energies(padded: Floats, weights: Floats, regions: Ints, begin: int, en
         for column in range(regions.shape[1]):
             if regions[row, column] < 0:
                 continue
-            centre = 2 * padded[np.uint64(row + RADIUS), np.uint64(column + RADIUS)]  # the masks sum to zero
+            centre = 2 * padded[uint64(row + RADIUS), uint64(column + RADIUS)]  # the masks sum to zero
             even_long = even_short = odd_long = odd_short = lanes.full(0.0)
             for down in range(RADIUS + 1):
-                near, far = padded[np.uint64(row + down)], padded[np.uint64(row + 2 * RADIUS - down)]
+                near, far = padded[uint64(row + down)], padded[uint64(row + 2 * RADIUS - down)]
                 for right in range(_SIDE if down < RADIUS else RADIUS):
-                    a, b = near[np.uint64(column + right)], far[np.uint64(column + 2 * RADIUS - right)]
+                    a, b = near[uint64(column + right)], far[uint64(column + 2 * RADIUS - right)]
                     at, even, odd = (down * _SIDE + right) * 2 * N_ENERGIES, a + b - centre, a - b
                     even_long = even_long + lanes.load(weights, at) * even
                     even_short = even_short + lanes.load(weights, at + 8) * even
@@ -75,4 +78,8 @@ def _add_energies(padded: Floats, weights: Floats, regions: Ints, begin: int, en
                     odd_short = odd_short + lanes.load(weights, at + 24) * odd
             at = regions[row, column] * N_ENERGIES
             lanes.store(sums, at, lanes.load(sums, at) + lanes.sqrt(even_long * even_long + odd_long * odd_long))
-            lanes.store(sums, at + 8, lanes.load(sums, at + 8) + lanes.sqrt(even_short * even_short + odd_short * odd_short))
+            lanes.store(
+                sums,
+                at + 8,
+                lanes.load(sums, at + 8) + lanes.sqrt(even_short * even_short + odd_short * odd_short),
+            )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphmodels.arrays import Floats, Ints
+from graphmodels.compiled.casts import float32, uint32, uint64
 from graphmodels.compiled.jit import inline, kernel
 from pyramids.features.histograms import PATTERN_BIN
 from pyramids.features.textons import N_TEXTONS, TEXTON_SCALES, texton_codes
@@ -13,7 +14,9 @@ _GRADIENT, _PATTERN, _BLOB, _CHROMA = 0, 33, 92, 99  # where each texture histog
 _TEXTURE_BINS = 105
 
 
-def pixel_statistics(image: Floats, colours: Floats, regions: Ints, n_regions: int, textons: Floats) -> tuple[Floats, Floats]:
+def pixel_statistics(
+    image: Floats, colours: Floats, regions: Ints, n_regions: int, textons: Floats
+) -> tuple[Floats, Floats]:
     """Sums over each region's pixels. Volumes are filtered plane by plane.
 
     Returns:
@@ -71,7 +74,7 @@ def _add_colours(image: Floats, colours: Floats, regions: Ints, moments: Floats,
             for x in range(width):
                 if regions[z, y, x] < 0:
                     continue
-                sums, bins = moments[np.uint32(regions[z, y, x])], counts[np.uint32(regions[z, y, x])]
+                sums, bins = moments[uint32(regions[z, y, x])], counts[uint32(regions[z, y, x])]
                 for place, value in enumerate((1, z, y, x, z * z, y * y, x * x, y * x)):
                     sums[place] += value
                 joint = 0
@@ -81,37 +84,47 @@ def _add_colours(image: Floats, colours: Floats, regions: Ints, moments: Floats,
                     sums[8 + n_channels + channel] += colour * colour
                     # Natural colours are mostly pale, so Lab's a and b get finer bins near zero.
                     share = colour / (2 * abs(colour) + 24) + 0.5 if n_channels == 3 and channel else colour / 100
-                    bins[np.uint64(_CHANNEL_BINS * channel + _bin(share, _CHANNEL_BINS))] += 1
+                    bins[uint64(_CHANNEL_BINS * channel + _bin(share, _CHANNEL_BINS))] += 1
                     joint = 4 * joint + _bin(share, 4)
                 if n_channels == 3:
-                    bins[np.uint64(3 * _CHANNEL_BINS + joint)] += 1
+                    bins[uint64(3 * _CHANNEL_BINS + joint)] += 1
 
 
 @kernel
 def _texture_codes(padded: Floats, chroma: Floats, codes: Ints) -> None:
     """Four small integers for each pixel. The loops have no branches, so that they vectorise."""
-    single = np.float32
     _, n_planes, height, width = codes.shape
     for z in range(n_planes):
         for y in range(height):
             up, here, down = padded[0, z, y], padded[0, z, y + 1], padded[0, z, y + 2]
-            gradients, patterns, blobs, changes = codes[0, z, y], codes[1, z, y], codes[2, z, y], codes[3, z, y]
+            gradients, patterns, blobs, changes = (
+                codes[0, z, y],
+                codes[1, z, y],
+                codes[2, z, y],
+                codes[3, z, y],
+            )
             for x in range(width):
                 across, along = here[x + 2] - here[x], down[x + 1] - up[x + 1]
                 flat, steep, energy = abs(across), abs(along), across * across + along * along
-                sector = (steep > single(0.199) * flat) + (steep > single(0.668) * flat)
-                sector += (steep > single(1.497) * flat) + (steep > single(5.027) * flat)
+                sector = (steep > float32(0.199) * flat) + (steep > float32(0.668) * flat)
+                sector += (steep > float32(1.497) * flat) + (steep > float32(5.027) * flat)
                 orientation = sector if across * along >= 0 else -sector & 7
-                strength = (energy > single(16)) + (energy > single(100)) + (energy > single(625))
-                gradients[x] = 8 * strength + orientation if energy > single(2) else 32
+                strength = (energy > float32(16)) + (energy > float32(100)) + (energy > float32(625))
+                gradients[x] = 8 * strength + orientation if energy > float32(2) else 32
             for x in range(width):
-                bar = here[x + 1] + single(0.5)
+                bar = here[x + 1] + float32(0.5)
                 pattern = (up[x] > bar) + 2 * (up[x + 1] > bar) + 4 * (up[x + 2] > bar) + 8 * (here[x + 2] > bar)
-                patterns[x] = pattern + 16 * (down[x + 2] > bar) + 32 * (down[x + 1] > bar) + 64 * (down[x] > bar) + 128 * (here[x] > bar)
+                patterns[x] = (
+                    pattern
+                    + 16 * (down[x + 2] > bar)
+                    + 32 * (down[x + 1] > bar)
+                    + 64 * (down[x] > bar)
+                    + 128 * (here[x] > bar)
+                )
             for x in range(width):
-                blob = single(4) * here[x + 1] - (here[x] + here[x + 2] + up[x + 1] + down[x + 1])
-                size = (abs(blob) > single(1.5)) + (abs(blob) > single(6)) + (abs(blob) > single(24))
-                blobs[x] = (3 + size if blob > 0 else 3 - size)
+                blob = float32(4) * here[x + 1] - (here[x] + here[x + 2] + up[x + 1] + down[x + 1])
+                size = (abs(blob) > float32(1.5)) + (abs(blob) > float32(6)) + (abs(blob) > float32(24))
+                blobs[x] = 3 + size if blob > 0 else 3 - size
                 chroma[x] = 0
             for channel in range(1, len(padded)):
                 up, here, down = padded[channel, z, y], padded[channel, z, y + 1], padded[channel, z, y + 2]
@@ -122,30 +135,35 @@ def _texture_codes(padded: Floats, chroma: Floats, codes: Ints) -> None:
                 for x in range(width):
                     chroma[x] += abs(after[x + 1] - before[x + 1])
             for x in range(width):
-                level = (chroma[x] > single(1)) + (chroma[x] > single(2)) + (chroma[x] > single(4))
-                changes[x] = level + (chroma[x] > single(8)) + (chroma[x] > single(16))
+                level = (chroma[x] > float32(1)) + (chroma[x] > float32(2)) + (chroma[x] > float32(4))
+                changes[x] = level + (chroma[x] > float32(8)) + (chroma[x] > float32(16))
 
 
 @kernel
 def _add_codes(codes: Ints, pattern_bin: Ints, scale: int, regions: Ints, first: int, counts: Floats) -> None:
     for z in range(regions.shape[0]):
         for y in range(regions.shape[1]):
-            row = np.uint64(y >> scale)
-            gradients, patterns, blobs, changes = codes[0, z, row], codes[1, z, row], codes[2, z, row], codes[3, z, row]
+            row = uint64(y >> scale)
+            gradients, patterns, blobs, changes = (
+                codes[0, z, row],
+                codes[1, z, row],
+                codes[2, z, row],
+                codes[3, z, row],
+            )
             for x in range(regions.shape[2]):
                 if regions[z, y, x] >= 0:
-                    bins, at = counts[np.uint32(regions[z, y, x])], np.uint64(x >> scale)
-                    bins[np.uint64(first + _GRADIENT + gradients[at])] += 1
-                    bins[np.uint64(first + _PATTERN + pattern_bin[patterns[at]])] += 1
-                    bins[np.uint64(first + _BLOB + blobs[at])] += 1
-                    bins[np.uint64(first + _CHROMA + changes[at])] += 1
+                    bins, at = counts[uint32(regions[z, y, x])], uint64(x >> scale)
+                    bins[uint64(first + _GRADIENT + gradients[at])] += 1
+                    bins[uint64(first + _PATTERN + pattern_bin[patterns[at]])] += 1
+                    bins[uint64(first + _BLOB + blobs[at])] += 1
+                    bins[uint64(first + _CHROMA + changes[at])] += 1
 
 
 @kernel
 def _add_textons(codes: Ints, scale: int, regions: Ints, first: int, counts: Floats) -> None:
     for z in range(regions.shape[0]):
         for y in range(regions.shape[1]):
-            row = codes[z, np.uint64(y >> scale)]
+            row = codes[z, uint64(y >> scale)]
             for x in range(regions.shape[2]):
                 if regions[z, y, x] >= 0:
-                    counts[np.uint32(regions[z, y, x]), np.uint64(first + row[np.uint64(x >> scale)])] += 1
+                    counts[uint32(regions[z, y, x]), uint64(first + row[uint64(x >> scale)])] += 1

@@ -4,6 +4,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import lanes
+from graphmodels.compiled.casts import uint64
 from graphmodels.compiled.jit import kernel
 from pyramids.structure.sums import sum_rows
 
@@ -60,17 +61,32 @@ def _strongest(wide: Floats, weights: Floats, counting: Floats, codes: Ints) -> 
                 at = 0
                 for channel in range(len(wide)):
                     for down in range(_SIDE):
-                        row = wide[channel, z, np.uint64(y + down)]
+                        row = wide[channel, z, uint64(y + down)]
                         for right in range(_SIDE):
-                            value = row[np.uint64(x + right)]
-                            a, b = a + lanes.load(weights, at) * value, b + lanes.load(weights, at + 8) * value
-                            c, d = c + lanes.load(weights, at + 16) * value, d + lanes.load(weights, at + 24) * value
-                            e, f = e + lanes.load(weights, at + 32) * value, f + lanes.load(weights, at + 40) * value
-                            g, h = g + lanes.load(weights, at + 48) * value, h + lanes.load(weights, at + 56) * value
+                            value = row[uint64(x + right)]
+                            a, b = (
+                                a + lanes.load(weights, at) * value,
+                                b + lanes.load(weights, at + 8) * value,
+                            )
+                            c, d = (
+                                c + lanes.load(weights, at + 16) * value,
+                                d + lanes.load(weights, at + 24) * value,
+                            )
+                            e, f = (
+                                e + lanes.load(weights, at + 32) * value,
+                                f + lanes.load(weights, at + 40) * value,
+                            )
+                            g, h = (
+                                g + lanes.load(weights, at + 48) * value,
+                                h + lanes.load(weights, at + 56) * value,
+                            )
                             at += _FILTERS
                 best, code, number = lanes.full(-1e-2), lanes.full(0.0), lanes.load(counting, 0)
                 for response in (a, b, c, d, e, f, g, h):
                     for signed in (response, 0.0 - response):
-                        code, best = lanes.where_below(signed, best, number, code), lanes.minimum(signed, best)
+                        code, best = (
+                            lanes.where_below(signed, best, number, code),
+                            lanes.minimum(signed, best),
+                        )
                         number = number + 8.0
                 codes[z, y, x] = int(lanes.lowest(lanes.where_below(lanes.lowest(best), best, 255.0, code)))

@@ -14,7 +14,14 @@ from pyramids.io.lists import read_classes, read_lines
 
 _IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
 _MASK_FOLDERS = ("labels", "masks", "groundtruth", "segmentationclass", "annotations", "label", "mask", "gt")
-_CLASS_FILES = ("classes.txt", "legend.txt", "labelmap.txt", "class_names.txt", "class_dict.csv", "clickme.html")
+_CLASS_FILES = (
+    "classes.txt",
+    "legend.txt",
+    "labelmap.txt",
+    "class_names.txt",
+    "class_dict.csv",
+    "clickme.html",
+)
 _MASK_ENDING = re.compile(r"[._ -](gt|masks?|labels?|labelids|regions|seg|segmentation|annotation|l)$")
 _STANFORD = ("sky", "tree", "road", "grass", "water", "building", "mountain", "foreground")
 
@@ -75,12 +82,16 @@ def read_dataset(folder: str | PathLike[str], split: str | None = None, *, stric
             masks_of[owner].append(mask)
     if listing:
         found = {line: by_name.find(_name(line)) for line in read_lines(listing)}
-        problems += [f"{listing} names {line!r}, which fits {len(f) or 'no'} images" for line, f in found.items() if len(f) != 1]
+        problems += [
+            f"{listing} names {line!r}, which fits {len(f) or 'no'} images" for line, f in found.items() if len(f) != 1
+        ]
         images = list(dict.fromkeys(each[0] for each in found.values() if len(each) == 1))
     elif mask_folder and mask_folder.name.lower() == "segmentationclass":  # VOC labels only some of its images
         images = [image for image in images if image in masks_of]
     if mask_folder:
-        problems += [f"{image} has {len(masks_of[image]) or 'no'} masks" for image in images if len(masks_of[image]) != 1]
+        problems += [
+            f"{image} has {len(masks_of[image]) or 'no'} masks" for image in images if len(masks_of[image]) != 1
+        ]
         images = [image for image in images if len(masks_of[image]) == 1]
     if strict or not images:
         report(problems if problems or images else [f"{listing} names no image"])
@@ -126,7 +137,9 @@ class _Index:
 
     def find(self, name: str) -> list[Path]:
         names = [name, name.rpartition(".")[0]] if name.endswith(IMAGE_SUFFIXES) else [name]
-        options = [self.by_path.get(each) for each in names] + [self.by_file.get(each.rpartition("/")[2]) for each in names]
+        options = [self.by_path.get(each) for each in names] + [
+            self.by_file.get(each.rpartition("/")[2]) for each in names
+        ]
         return next((option for option in options if option), [])
 
 
@@ -155,5 +168,10 @@ def _descend(folder: Path) -> Path:
 
 
 def _split_list(root: Path, split: str) -> Path | None:
-    places = (root / f"{split}.txt", root / split, root / "ImageSets" / "Segmentation" / f"{split}.txt", Path(split))
+    places = (
+        root / f"{split}.txt",
+        root / split,
+        root / "ImageSets" / "Segmentation" / f"{split}.txt",
+        Path(split),
+    )
     return next((place for place in places if place.is_file()), None) or _child(root, f"{split.lower()}.txt")

@@ -15,7 +15,19 @@ from graphmodels.errors import FormatError
 from pyramids.pixels import MAX_PIXELS, check_size
 
 TIFF_SUFFIXES = (".tif", ".tiff")
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".avif", ".ppm", ".pgm", ".npy", *TIFF_SUFFIXES)
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".bmp",
+    ".gif",
+    ".webp",
+    ".avif",
+    ".ppm",
+    ".pgm",
+    ".npy",
+    *TIFF_SUFFIXES,
+)
 _SIDEWAYS = {5: (True, 1), 6: (False, -1), 7: (True, -1), 8: (False, 1)}  # EXIF: mirrored, quarter turns
 
 

@@ -60,13 +60,15 @@ class Legend:
         """A mask in the user's own values. Where the index is -1, it has the value for "unlabelled"."""
         nothing = self.ignored[0] if self.ignored else 0 if self.coloured else -1
         table = np.append(self.values, nothing)
-        return (unpack(table) if self.coloured else table.astype(np.int32 if abs(table).max() < 2**31 else int)).take(indices, 0)
+        return (unpack(table) if self.coloured else table.astype(np.int32 if abs(table).max() < 2**31 else int)).take(
+            indices, 0
+        )
 
     def index(self, label: Any) -> int:
         """The class that a name, an id or a colour stands for."""
         known = self.names if isinstance(label, str) else self.values.tolist()
         if (key := label if isinstance(label, str) else _value(label)) not in known:
-            raise ValueError(f"Unknown class {label!r}. The model has {dict(zip(self.classes.tolist() if not self.coloured else self.values.tolist(), self.names))}.")
+            raise ValueError(f"Unknown class {label!r}. The model has {self.names}, or {self.classes.tolist()}.")
         return known.index(key)
 
 
@@ -90,14 +92,18 @@ def survey_mask(mask: Stored, n_axes: int) -> MaskSurvey:
     coloured = mask.values.ndim > n_axes and bool((mask.values[..., :3] != mask.values[..., :1]).any())
     values, places = _distinct(mask_values(mask, n_axes, coloured))
     corner = places[..., :-1, :-1]
-    inner = corner[(corner == places[..., 1:, :-1]) & (corner == places[..., :-1, 1:]) & (corner == places[..., 1:, 1:])]
+    inner = corner[
+        (corner == places[..., 1:, :-1]) & (corner == places[..., :-1, 1:]) & (corner == places[..., 1:, 1:])
+    ]
     counts, inner_counts = (np.bincount(each.ravel(), minlength=len(values)) for each in (places, inner))
     held = counts > 0
     palette = None if mask.palette is None else pack(mask.palette[values[held]])
     return MaskSurvey(values[held], counts[held], (5 * inner_counts >= counts)[held], coloured, palette)
 
 
-def decide_legend(surveys: Iterable[tuple[Any, MaskSurvey]], names: Names, ignore: Any, strokes: bool = False) -> Legend:
+def decide_legend(
+    surveys: Iterable[tuple[Any, MaskSurvey]], names: Names, ignore: Any, strokes: bool = False
+) -> Legend:
     """Choose the classes and the unlabelled values once, over all the masks, and log the choice.
 
     In ``strokes``, 0 is unlabelled, and a list of names starts at 1.
@@ -123,7 +129,9 @@ def decide_legend(surveys: Iterable[tuple[Any, MaskSurvey]], names: Names, ignor
     named = _named_values(names, found, coloured)
     ignored = [value for value, name in named.items() if name.lower() in UNLABELLED_NAMES]
     if ignore is not None:
-        ignored = [_value(each) for each in (ignore if np.ndim(ignore) > (coloured and np.shape(ignore) == (3,)) else [ignore])]
+        ignored = [
+            _value(each) for each in (ignore if np.ndim(ignore) > (coloured and np.shape(ignore) == (3,)) else [ignore])
+        ]
     elif not coloured and 255 not in named and set(found[found >= 0].tolist()) != {0, 255}:
         ignored.append(255)
     values = found[~np.isin(found, ignored) & ((found >= 0) | (ignore is not None))].astype(np.int64)
@@ -131,7 +139,9 @@ def decide_legend(surveys: Iterable[tuple[Any, MaskSurvey]], names: Names, ignor
         raise ValueError(f"The masks hold {len(values)} classes; there must be from 1 to {MAX_CLASSES}.")
     labels = [f"#{value:06x}" if coloured else str(value) for value in values.tolist()]
     if named and (unnamed := [label for label, value in zip(labels, values.tolist()) if value not in named]):
-        raise ValueError(f"The masks hold {', '.join(unnamed[:8])}, which the class list lacks. Add them, or ignore them.")
+        raise ValueError(
+            f"The masks hold {', '.join(unnamed[:8])}, which the class list lacks. Add them, or ignore them."
+        )
     own = values if coloured else [min(palette[value]) for value in values.tolist() if value in palette]
     legend = Legend(
         values,
@@ -180,7 +190,9 @@ def _distinct(values: Ints) -> tuple[Ints, Ints]:
     """A short rising list that covers the values, and each pixel's place in it."""
     low, high = int(values.min()), int(values.max())
     if high - low < 2**16:
-        return np.arange(low, high + 1), np.subtract(values, low, dtype=np.int64 if high >= 2**31 else np.int32, casting="unsafe")
+        return np.arange(low, high + 1), np.subtract(
+            values, low, dtype=np.int64 if high >= 2**31 else np.int32, casting="unsafe"
+        )
     distinct = np.unique(values)
     return distinct, np.searchsorted(distinct, values)
 

@@ -45,7 +45,10 @@ def write_mask(path: Path, indices: Ints, legend: Legend, note: dict[str, Any] |
 
 def write_overlay(path: Path, image: Array, indices: Ints, legend: Legend, note: dict[str, Any]) -> None:
     """The labels blended over the image, beside a legend of the classes that occur."""
-    picture, labels = Image.fromarray(displayable(image)), Image.fromarray(indices.astype(np.int32, copy=False))
+    picture, labels = (
+        Image.fromarray(displayable(image)),
+        Image.fromarray(indices.astype(np.int32, copy=False)),
+    )
     picture.thumbnail((_LARGEST_OVERLAY, _LARGEST_OVERLAY))
     shown = np.asarray(labels.resize(picture.size, Image.Resampling.NEAREST))
     line = max(18, picture.height // 30)
@@ -57,7 +60,9 @@ def write_overlay(path: Path, image: Array, indices: Ints, legend: Legend, note:
     pen = ImageDraw.Draw(canvas)
     for place, (index, name) in enumerate(zip(present, names)):
         left, top = picture.width + line // 3, line * place + line // 3
-        pen.rectangle((left, top, left + line * 0.75, top + line * 0.75), tuple(legend.colours[index].tolist()), "black")
+        pen.rectangle(
+            (left, top, left + line * 0.75, top + line * 0.75), tuple(legend.colours[index].tolist()), "black"
+        )
         pen.text((left + line, top - 1), name, "black", font)
     _write_png(path, canvas, note)
 
@@ -67,7 +72,7 @@ def blend(picture: Array, indices: Ints, colours: Array) -> Array:
     border = np.zeros(indices.shape, bool)
     border[1:] |= indices[1:] != indices[:-1]
     border[:, 1:] |= indices[:, 1:] != indices[:, :-1]
-    share = np.where(indices < 0, 0, np.where(border, 16, 9)).astype(np.uint16)[..., None]
+    share: Array = np.where(indices < 0, 0, np.where(border, 16, 9)).astype(np.uint16)[..., None]
     return ((colours.take(indices, 0, mode="clip") * share + picture * (16 - share)) >> 4).astype(np.uint8)
 
 

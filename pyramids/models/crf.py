@@ -95,7 +95,11 @@ def count_tables(examples: Iterable[tuple[Pairs, Ints]], n_classes: int) -> dict
 
 
 def crf_graph(
-    levels: Pyramid, groups: Mapping[str, Group], pairs: Pairs, tables: Mapping[str, Floats], weights: Mapping[str, float]
+    levels: Pyramid,
+    groups: Mapping[str, Group],
+    pairs: Pairs,
+    tables: Mapping[str, Floats],
+    weights: Mapping[str, float],
 ) -> FactorGraph:
     """The graph over the given levels, with the groups that have a weight other than zero."""
     groups = {**groups, **{name: Table(scopes, tables[name], each) for name, (scopes, each) in pairs.items()}}

@@ -13,7 +13,10 @@ from pyramids.structure.pyramid import Pyramid
 
 
 def multiresolution_graph(
-    quadtree: Pyramid, observations: Sequence[Floats], hmms: Sequence[SpatialHMM], parent_costs: Sequence[Floats]
+    quadtree: Pyramid,
+    observations: Sequence[Floats],
+    hmms: Sequence[SpatialHMM],
+    parent_costs: Sequence[Floats],
 ) -> FactorGraph:
     """Each level has its own HMM's groups, and a ``(child, parent)`` table joins it to the next."""
     offsets, links = quadtree.offsets.tolist(), family_links(quadtree)

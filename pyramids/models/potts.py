@@ -53,7 +53,10 @@ def to_factor_graph(
             raise ValueError(f"Expected costs for each of {len(structure)} levels, but got {len(parts)}.")
         rows = np.concatenate([_rows(level, part) for level, part in zip(structure, parts)])
         shape: tuple[int, ...] = (len(rows),)
-        groups = {"pairwise": Potts(joint_edges(structure), edge_weights), "hierarchy": Potts(family_links(structure))}
+        groups = {
+            "pairwise": Potts(joint_edges(structure), edge_weights),
+            "hierarchy": Potts(family_links(structure)),
+        }
     else:
         rows, shape = _rows(structure, costs), structure.shape
         groups, n_labels = {"pairwise": Potts(structure.edges, edge_weights)}, rows.shape[1]

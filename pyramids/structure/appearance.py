@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphmodels.arrays import Floats
+from graphmodels.compiled.casts import float32
 from graphmodels.compiled.jit import kernel
 
 _CHROMA, _ROUGHNESS, _NOISE = 2.5, 6.0, 3.0
@@ -21,7 +22,7 @@ def appearance(colours: Floats) -> tuple[Floats, float]:
     typical = float(rough.sum(dtype=np.float64)) / planes.size
     scales = np.array([1, _CHROMA, _CHROMA] if n_channels == 3 else [1] * n_channels, np.float32)
     looks = np.empty((*planes.shape, n_channels + 1), np.float32)
-    _assemble(colours.reshape(*planes.shape, -1), scales, rough, np.float32(_ROUGHNESS**2 * typical / 9), looks)
+    _assemble(colours.reshape(*planes.shape, -1), scales, rough, float32(_ROUGHNESS**2 * typical / 9), looks)
     return looks.reshape(*colours.shape[:-1], -1), _NOISE * typical**2 + 1e-4
 
 
@@ -30,7 +31,11 @@ def _roughness(planes: Floats, rough: Floats) -> None:
     n_planes, height, width = planes.shape
     for plane in range(n_planes):
         for y in range(height):
-            up, here, down = planes[plane, max(y - 1, 0)], planes[plane, y], planes[plane, min(y + 1, height - 1)]
+            up, here, down = (
+                planes[plane, max(y - 1, 0)],
+                planes[plane, y],
+                planes[plane, min(y + 1, height - 1)],
+            )
             out = rough[plane, y + 1]
             for x in range(width):
                 out[x + 1] = min(abs(up[x] - here[x]), abs(down[x] - here[x]))
@@ -44,7 +49,7 @@ def _assemble(colours: Floats, scales: Floats, rough: Floats, gain: float, looks
     for plane in range(n_planes):
         for y in range(height):
             up, here, down = rough[plane, y], rough[plane, y + 1], rough[plane, y + 2]
-            left, middle = np.float32(0), up[1] + here[1] + down[1]
+            left, middle = float32(0), up[1] + here[1] + down[1]
             for x in range(width):
                 right = up[x + 2] + here[x + 2] + down[x + 2]
                 for channel in range(n_channels):

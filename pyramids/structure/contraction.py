@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmodels.arrays import Floats, Ints
+from graphmodels.compiled.casts import float32, int64, uint32
 from graphmodels.compiled.jit import inline, kernel
 from graphmodels.variables import grid_edges
 from pyramids.structure.level import Level
@@ -76,7 +77,9 @@ def decimate(regions: Regions, target: int) -> tuple[Ints, Regions]:
     count = _unite_picks(regions.edges, picks, np.partition(sample, rank)[rank], parents)
     sizes, colours = np.zeros(count, np.int32), np.zeros((count, regions.colours.shape[1]), np.float32)
     _mean_colours(regions, parents, sizes, colours)
-    return parents, Regions(*contract_edges(regions.edges, regions.lengths, parents, count), sizes, colours, regions.noise)
+    return parents, Regions(
+        *contract_edges(regions.edges, regions.lengths, parents, count), sizes, colours, regions.noise
+    )
 
 
 @kernel
@@ -84,18 +87,18 @@ def _pick_edges(regions: Regions, picks: Ints) -> None:
     """A pick holds the cost's float32 bits above the edge's number, so one minimum finds both."""
     edges, colours = regions.edges, regions.colours
     for edge in range(len(edges)):
-        a, b = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1])
-        distance = np.float32(regions.noise)
+        a, b = uint32(edges[edge, 0]), uint32(edges[edge, 1])
+        distance = float32(regions.noise)
         if colours.shape[1] == 4:  # colour photographs: the compiler can unroll this
             for channel in range(4):
                 distance += (colours[a, channel] - colours[b, channel]) ** 2
         else:
             for channel in range(colours.shape[1]):
                 distance += (colours[a, channel] - colours[b, channel]) ** 2
-        size_a, size_b = np.float32(regions.sizes[a]), np.float32(regions.sizes[b])
+        size_a, size_b = float32(regions.sizes[a]), float32(regions.sizes[b])
         cost = distance * size_a * size_b / ((size_a + size_b) * np.sqrt(regions.lengths[edge]))
         scrambled = (edge * 0x2545F4914F6CDD1D ^ edge * edge * 0x1B873593CC9E2D51) >> 40 & 0xFFF  # breaks ties
-        pick = (np.int64(np.float32(cost).view(np.int32)) ^ scrambled) << 32 | edge
+        pick = (int64(np.float32(cost).view(np.int32)) ^ scrambled) << 32 | edge
         picks[a], picks[b] = min(picks[a], pick), min(picks[b], pick)
 
 
@@ -115,7 +118,7 @@ def _unite(parents: Ints, a: int, b: int) -> None:
     while parents[a] != parents[b]:
         if parents[a] < parents[b]:
             a, b = b, a
-        higher, parents[a] = np.uint32(parents[a]), parents[b]
+        higher, parents[a] = uint32(parents[a]), parents[b]
         if higher == a:
             return
         a = higher
@@ -126,7 +129,7 @@ def _number_sets(parents: Ints) -> int:
     count = 0
     for node in range(len(parents)):
         is_root = parents[node] == node
-        parents[node] = count if is_root else parents[np.uint32(parents[node])]
+        parents[node] = count if is_root else parents[uint32(parents[node])]
         count += is_root
     return count
 
@@ -134,7 +137,7 @@ def _number_sets(parents: Ints) -> int:
 @kernel
 def _unite_all(parents: Ints, edges: Ints) -> None:
     for edge in range(len(edges)):
-        _unite(parents, np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1]))
+        _unite(parents, uint32(edges[edge, 0]), uint32(edges[edge, 1]))
     _number_sets(parents)
 
 
@@ -143,16 +146,16 @@ def _unite_picks(edges: Ints, picks: Ints, dearest: int, parents: Ints) -> int:
     for region in range(len(picks)):
         edge = picks[region] & 0xFFFFFFFF
         if picks[region] <= dearest and edge < len(edges):
-            _unite(parents, np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1]))
+            _unite(parents, uint32(edges[edge, 0]), uint32(edges[edge, 1]))
     return _number_sets(parents)
 
 
 @kernel
 def _mean_colours(regions: Regions, parents: Ints, sizes: Ints, colours: Floats) -> None:
     for region in range(len(parents)):
-        parent = np.uint32(parents[region])
+        parent = uint32(parents[region])
         sizes[parent] += regions.sizes[region]
-        share = np.float32(regions.sizes[region]) / np.float32(sizes[parent])
+        share = float32(regions.sizes[region]) / float32(sizes[parent])
         for channel in range(colours.shape[1]):
             colours[parent, channel] += share * (regions.colours[region, channel] - colours[parent, channel])
 
@@ -163,24 +166,24 @@ def _contract(
 ) -> int:
     """Sort by the lower end, by counting; then drop repeats in place. Both avoid unpredictable branches."""
     for edge in range(len(edges)):
-        a, b = parents[np.uint32(edges[edge, 0])], parents[np.uint32(edges[edge, 1])]
-        first[np.uint32(min(a, b) + 2)] += (a != b) & (min(a, b) >= 0)
+        a, b = parents[uint32(edges[edge, 0])], parents[uint32(edges[edge, 1])]
+        first[uint32(min(a, b) + 2)] += (a != b) & (min(a, b) >= 0)
     for region in range(2, len(first)):
         first[region] += first[region - 1]
     kept = first[-1]
     for edge in range(len(edges)):
-        a, b = parents[np.uint32(edges[edge, 0])], parents[np.uint32(edges[edge, 1])]
+        a, b = parents[uint32(edges[edge, 0])], parents[uint32(edges[edge, 1])]
         low, real = min(a, b), (a != b) & (min(a, b) >= 0)
-        at = first[np.uint32(low + 1)] if real else kept  # if any edge is dropped, that place is spare
-        first[np.uint32(low + 1)] += real
+        at = first[uint32(low + 1)] if real else kept  # if any edge is dropped, that place is spare
+        first[uint32(low + 1)] += real
         new_edges[at, 0], new_edges[at, 1], new_lengths[at] = low, max(a, b), lengths[edge]
     count = 0
     for at in range(kept):
         low, high, length = new_edges[at, 0], new_edges[at, 1], new_lengths[at]
-        earlier = seen[np.uint32(high)]
-        repeat = (earlier >= 0) & (new_edges[np.uint32(max(earlier, 0)), 0] == low)
-        place = np.uint32(earlier if repeat else count)
-        new_lengths[place] = length + new_lengths[place] * np.float32(repeat)
-        new_edges[place, 0], new_edges[place, 1], seen[np.uint32(high)] = low, high, place
+        earlier = seen[uint32(high)]
+        repeat = (earlier >= 0) & (new_edges[uint32(max(earlier, 0)), 0] == low)
+        place = uint32(earlier if repeat else count)
+        new_lengths[place] = length + new_lengths[place] * float32(repeat)
+        new_edges[place, 0], new_edges[place, 1], seen[uint32(high)] = low, high, place
         count += not repeat
     return count

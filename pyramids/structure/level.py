@@ -97,7 +97,7 @@ class Level:
 
     def centroids(self) -> Floats:
         """``(n_regions, axes)`` mean pixel coordinates."""
-        return self.mean(np.stack(np.indices(self.image_shape, np.float32), axis=-1))
+        return self.mean(np.moveaxis(np.indices(self.image_shape, np.float32), 0, -1))
 
     def receptive_field(self, region: int) -> Bools:
         """A mask of the pixels under a region."""

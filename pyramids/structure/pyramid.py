@@ -1,5 +1,6 @@
 """Irregular pyramids: ever coarser partitions, each made by contracting edges of the one below."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import overload
@@ -62,7 +63,7 @@ class Pyramid(Sequence[Level]):
         if not chosen or chosen != sorted(chosen) or chosen[0] < 0 or chosen[-1] >= len(self):
             raise ValueError(f"Expected rising level numbers from 0 to {len(self) - 1}, but got {chosen}.")
         levels = [self[index].detached() for index in chosen[:1]]
-        for lower, upper in zip(chosen, chosen[1:]):
+        for lower, upper in itertools.pairwise(chosen):
             levels.append(levels[-1].attach(self.ancestors(lower, upper), self[upper].detached(levels[-1])))
         return Pyramid(levels)
 

@@ -18,7 +18,8 @@ def resized(image: Floats, zoom: float) -> Floats:
     """A 2-D image, channels last, at ``zoom`` times its size."""
     size = max(1, round(image.shape[1] * zoom)), max(1, round(image.shape[0] * zoom))
     method = Image.Resampling.HAMMING if zoom < 1 else Image.Resampling.BICUBIC
-    return np.dstack([Image.fromarray(image[..., c]).resize(size, method) for c in range(image.shape[-1])])
+    planes = (Image.fromarray(image[..., channel]).resize(size, method) for channel in range(image.shape[-1]))
+    return np.dstack([np.asarray(plane) for plane in planes])
 
 
 def nearest(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

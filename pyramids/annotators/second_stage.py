@@ -15,7 +15,11 @@ def boundary_features(found: Description, probabilities: Floats) -> Floats:
     """For each edge, how its two sides differ in colour, texture and likely class."""
     level, (a, b) = found.level, found.level.edges.T
     colours, looks = mean_colours(found.moments), found.features[:, :32].astype(np.float32)
-    steps, texture, sizes = np.abs(colours[a] - colours[b]), looks[a] - looks[b], np.log(level.sizes / level.sizes.mean())
+    steps, texture, sizes = (
+        np.abs(colours[a] - colours[b]),
+        looks[a] - looks[b],
+        np.log(level.sizes / level.sizes.mean()),
+    )
     first, second = probabilities[a], probabilities[b]
     columns = [
         np.log1p(steps[:, 0]),

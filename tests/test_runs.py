@@ -1,0 +1,177 @@
+"""How runs behave: limits, callbacks, threads, processes, and models too large for brute force."""
+
+import multiprocessing
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import networkx as nx
+import numba
+import numpy as np
+import pytest
+
+import graphmodels as gm
+
+
+def noisy_grid(shape, k, seed=0, repulsive=False):
+    rng, edges = np.random.default_rng(seed), gm.grid_edges(shape)
+    weights = rng.normal(size=len(edges)) if repulsive else rng.random(len(edges))
+    return gm.FactorGraph(np.full(shape, k), [gm.Unary(rng.normal(size=(*shape, k))), gm.Potts(edges, weights)])
+
+
+def test_limits_and_callbacks_stop_a_run_and_say_so():
+    graph, steps = noisy_grid((20, 20), 4, repulsive=True), []
+    best = gm.solve(graph, gm.LBP(max_iter=7, tol=0), callback=steps.append)
+    assert (best.iterations, best.converged, list(best.history)) == (7, False, steps)
+    assert gm.solve(graph, "trws", callback=lambda step: step.iteration == 3).iterations == 3
+    for solver in ("auto", "trws", "lbp", "icm", "annealing", "expansion", "swap", "gibbs"):
+        hurried = gm.solve(graph, solver, time_limit=0)
+        assert not hurried.converged
+        assert hurried.energy == pytest.approx(graph.energy(hurried.labels))
+    assert not gm.marginals(graph, time_limit=0).converged
+
+
+@pytest.mark.parametrize("solver", ["icm", "lbp", "annealing", "mean_field", "hmm2d"])
+def test_the_result_is_never_worse_than_the_start(solver):
+    graph = noisy_grid((6, 6), 3, repulsive=True)
+    best = gm.solve(graph, "exact")
+    assert gm.solve(graph, solver, init=best.labels).energy == pytest.approx(best.energy)
+
+
+def test_bp_is_exact_on_a_long_tied_chain():
+    graph = gm.FactorGraph(np.full(100_000, 2), [gm.Potts(gm.grid_edges((100_000,)), -1)])
+    best, found = gm.solve(graph, "lbp"), gm.marginals(graph, "lbp")
+    assert (best.energy, best.exact, best.iterations) == (-99_999, True, 1)
+    assert found.log_z == pytest.approx(np.log(2) + 99_999 * np.log1p(np.e))
+
+
+def test_a_hub_with_many_leaves():
+    rng, edges = np.random.default_rng(0), np.column_stack([np.zeros(20_000, int), np.arange(1, 20_001)])
+    graph = gm.FactorGraph(
+        np.full(20_001, 3), [gm.Unary(rng.normal(size=(20_001, 3))), gm.Table(edges, rng.random((3, 3)))]
+    )
+    assert gm.marginals(graph, "exact").log_z == pytest.approx(gm.marginals(graph, "lbp").log_z)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cuts_match_networkx(seed):
+    graph = noisy_grid((12, 12), 2, seed)
+    unary, potts = graph.groups.values()
+    costs, network = unary.costs.reshape(-1, 2), nx.DiGraph()
+    for node, (zero, one) in enumerate(costs - costs.min(axis=1, keepdims=True)):
+        network.add_edges_from([("s", node, {"capacity": one}), (node, "t", {"capacity": zero})])
+    for (a, b), weight in zip(potts.scopes.tolist(), potts.weights):
+        network.add_edges_from([(a, b), (b, a)], capacity=weight)
+    best = gm.solve(graph, "expansion")
+    assert best.exact
+    assert best.energy == pytest.approx(nx.maximum_flow_value(network, "s", "t") + costs.min(axis=1).sum())
+
+
+def test_a_cut_solved_in_parts_meets_the_trws_bound():
+    graph = noisy_grid((200, 200), 2)
+    assert gm.solve(graph, "expansion").energy == pytest.approx(gm.solve(graph, gm.TRWS(2000, 0)).lower_bound)
+
+
+def test_exact_tiles_its_large_cliques_correctly():
+    graph = noisy_grid((13, 14), 2)
+    assert gm.solve(graph, "exact").energy == pytest.approx(gm.solve(graph, "expansion").energy)
+    clamped = [gm.marginals(graph, "exact", evidence={90: state}).log_z for state in (0, 1)]
+    found = gm.marginals(graph, "exact")
+    np.testing.assert_allclose(np.exp(np.array(clamped) - found.log_z), found[90])
+
+
+@pytest.mark.parametrize("shape", [(30, 30), (300, 300)])
+def test_exact_refuses_what_it_cannot_hold(shape):
+    with pytest.raises(gm.TooLargeError, match="trws"):
+        gm.solve(noisy_grid(shape, 5), "exact")
+
+
+def test_auto_searches_when_nothing_is_proved_and_is_repeatable():
+    graph = noisy_grid((24, 24), 4, repulsive=True)
+    first, second = gm.solve(graph), gm.solve(graph)
+    assert first.solver.startswith("auto: trws")
+    assert "exact parts" in first.solver
+    assert first.lower_bound < first.energy < gm.solve(graph, "trws").energy
+    np.testing.assert_array_equal(first.labels, second.labels)
+
+
+def test_auto_solves_small_components_exactly_beside_a_hard_one():
+    easy, hard = noisy_grid((26, 26), 2), noisy_grid((4, 4), 2, repulsive=True)
+    (costs, smooth), (small_costs, frustrated) = easy.groups.values(), hard.groups.values()
+    graph = gm.FactorGraph(
+        np.full(676 + 16, 2),
+        [
+            gm.Unary(np.concatenate([costs.costs.reshape(-1, 2), 0.1 * small_costs.costs.reshape(-1, 2)])),
+            gm.Potts(smooth.scopes, smooth.weights),
+            gm.Potts(frustrated.scopes + 676, frustrated.weights),
+        ],
+    )
+    best = gm.solve(graph)
+    assert "exact components" in best.solver
+    assert best.exact
+    assert best.energy == pytest.approx(
+        gm.solve(easy, "expansion").energy + gm.solve(hard.with_weights(unary_0=0.1)).energy
+    )
+
+
+@pytest.mark.parametrize(
+    "solver", [gm.ICM(), gm.LBP(4), gm.TRWS(4), gm.Annealing(4), gm.MeanField(4), gm.Expansion(1)], ids=str
+)
+def test_the_thread_count_changes_nothing(solver):
+    graph, before, results = noisy_grid((150, 150), 4), numba.get_num_threads(), []
+    try:
+        for count in (1, before):
+            numba.set_num_threads(count)
+            results.append(gm.solve(graph, solver))
+    finally:
+        numba.set_num_threads(before)
+    assert len(gm.Run(graph).schedule.phases[0]) > 1
+    np.testing.assert_array_equal(results[0].labels, results[1].labels)
+    assert results[0].lower_bound == results[1].lower_bound <= results[0].energy
+
+
+def energy_of(seed):
+    return gm.solve(noisy_grid((150, 150), 4, seed), gm.TRWS(3)).energy
+
+
+@pytest.mark.parametrize("how", ["threads", "fork", "spawn"])
+def test_solving_in_threads_and_processes(how):
+    expected = [energy_of(seed) for seed in range(3)]
+    if how not in ("threads", *multiprocessing.get_all_start_methods()):
+        pytest.skip("not on this system")
+    with ThreadPoolExecutor(3) if how == "threads" else multiprocessing.get_context(how).Pool(1) as pool:
+        assert list(pool.map(energy_of, range(3))) == expected
+
+
+def test_ctrl_c_stops_a_run_and_the_next_one_works():
+    import _thread
+
+    graph = noisy_grid((150, 150), 4, repulsive=True)
+    expected = gm.solve(graph, gm.TRWS(3)).energy
+    with pytest.raises(KeyboardInterrupt):
+        gm.solve(graph, gm.LBP(10**6, 0), callback=lambda step: _thread.interrupt_main())
+    assert gm.solve(graph, gm.TRWS(3)).energy == expected
+
+
+def test_a_users_own_solver_and_compare():
+    class Zeros:
+        name = "zeros"
+
+        def minimise(self, run):
+            for _ in run.iterations(1):
+                run.offer(np.zeros(run.graph.shape, int))
+            return True
+
+    graph = noisy_grid((4, 4), 3).with_groups(triple=gm.Table([(0, 1, 2)], np.ones((3, 3, 3))))
+    table = gm.compare(graph, [Zeros(), "exact", gm.LBP(2), gm.LBP(3), "swap"])
+    assert table["zeros"].energy == pytest.approx(graph.energy(np.zeros(16, int)))
+    assert table.best.energy == table["exact"].energy
+    assert len(table) == 4
+    assert "at most two variables" in repr(table)
+
+
+def test_importing_is_silent_and_loads_nothing_heavy():
+    heavy = {"numba", "pgmpy", "matplotlib", "torch"}
+    code = f"import sys, graphmodels, pyramids, pyramids.cli; print({heavy} & set(sys.modules))"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == ("set()\n", "")
