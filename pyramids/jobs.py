@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from graphmodels.compiled.threads import in_threads, thread_count
+from graphmodels.compiled.threads import in_threads, single_threaded_blas, thread_count
 
 _client: contextvars.ContextVar[Any] = contextvars.ContextVar("client", default=None)
 _TASKS_IN_FLIGHT = 256
@@ -64,11 +64,9 @@ def map_items(
 
 
 def _in_batches(function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]) -> Iterator[Any]:
-    from threadpoolctl import threadpool_limits
-
     size = 16 * thread_count()
     for first in range(0, len(items), size):
-        with threadpool_limits(1, "blas"):
+        with single_threaded_blas():
             results = in_threads(lambda item: function(shared, item), items[first : first + size])
         yield from results
 

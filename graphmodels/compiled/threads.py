@@ -4,9 +4,11 @@ Kernels release the GIL, so plain threads do. Unlike numba's own thread pools, t
 several threads at once and after a fork, and they cost no compile time.
 """
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -14,6 +16,9 @@ import numba
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
 
 
 def thread_count() -> int:
@@ -51,6 +56,25 @@ def spans(total: int, smallest: int, most: int = 16) -> list[tuple[int, int]]:
     return [(total * part // count, total * (part + 1) // count) for part in range(count)]
 
 
+@contextlib.contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """BLAS threads keep spinning after each product, which starves ours. The last caller out restores them."""
+    with _blas_lock:
+        _blas_limits.append(_blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="graphmodels")
@@ -58,3 +82,6 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(
+        before=_blas_lock.acquire, after_in_parent=_blas_lock.release, after_in_child=_blas_lock.release
+    )

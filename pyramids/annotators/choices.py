@@ -12,7 +12,7 @@ from pyramids.features.descriptor import (
     root_shares,
 )
 from pyramids.features.projection import principal_components
-from pyramids.features.statistics import pixel_statistics, scale_space
+from pyramids.features.statistics import pixel_statistics, scale_space, texture_of
 from pyramids.features.textons import TEXTON_SCALES, learn_textons, sample_patches
 from pyramids.pixels import perceptual
 from pyramids.structure.pyramid import REDUCTION, Pyramid
@@ -84,7 +84,8 @@ def fit_descriptor(
     rows = []
     for image, pyramid in zip(images, pyramids):
         level = from_region_size(pyramid, max(3 * region_size, pyramid[0].n_regions * len(images) / 20_000))[0]
-        _, counts = pixel_statistics(image, perceptual(image), level.label_image(), level.n_regions, textons)
+        colours = perceptual(image)
+        _, counts = pixel_statistics(colours, texture_of(colours, textons), level.label_image(), level.n_regions)
         rows.append(root_shares(counts, level.sizes))
     deep = None
     if feature_maps:

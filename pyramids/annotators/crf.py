@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from graphmodels.arrays import Array, Floats, Ints
-from graphmodels.compiled.threads import in_threads
+from graphmodels.compiled.threads import in_threads, single_threaded_blas
 from graphmodels.inference.api import get_solver, solve
-from graphmodels.inference.trws import TRWS
 from pyramids.annotators import choices, training
 from pyramids.annotators.annotation import Annotation
 from pyramids.annotators.base import Example, MaskAnnotator, Source, pair_up
@@ -24,7 +23,7 @@ from pyramids.structure.resampling import Window, nearest, resized, snapped, til
 FACTORS = ("contrast", "boundary", "hierarchy", "above", "beside", "enclosed")
 _PHOTO_PIXELS = 400_000  # where position matters, larger images are shrunk to this
 _TILE_PIXELS, _TILE_REGIONS = 1_200_000, 40_000
-_PROBE_PIXELS, _VIEW_PIXELS, _HELD_REGIONS = 3_000_000, 80_000_000, 480_000
+_PROBE_PIXELS, _VIEW_PIXELS, _HELD_REGIONS = 3_000_000, 140_000_000, 480_000
 _MOST_VIEWS = 8
 
 
@@ -71,7 +70,7 @@ class Annotator(MaskAnnotator):
         rebuild: bool = True,
         region_size: float | None = None,
         position: bool | None = None,
-        max_samples: int = 250_000,
+        max_samples: int = 350_000,
         spacing: Sequence[float] | None = None,
         class_names: Any = None,
         ignore: Any = None,
@@ -100,7 +99,7 @@ class Annotator(MaskAnnotator):
 
     @property
     def _solver(self) -> Any:
-        return TRWS(max_iter=12) if self.solver is None else self.solver
+        return training.QUICK if self.solver is None else self.solver
 
     def _fit(self, examples: list[Example], shapes: list[tuple[int, ...]], strokes: bool = False) -> None:
         get_solver(self._solver, "minimise")
@@ -121,7 +120,7 @@ class Annotator(MaskAnnotator):
         samples, whole = zip(*self._map(_describe_for_training, jobs, "describing", threads=not self.features))
         sample = training.Sample(*map(np.concatenate, zip(*samples)))
         del samples
-        classifier = Network(epochs=6) if self.classifier is None else self.classifier
+        classifier = Network(epochs=7) if self.classifier is None else self.classifier
         held = [image for image in whole if image is not None]
         self.labeller_ = training.train(
             sample, held, len(self.legend_), classifier, self.factors, self.rebuild, self.random_state
@@ -195,7 +194,8 @@ class Annotator(MaskAnnotator):
     ) -> Annotation:
         small = self._shrunk(image) if roi is None and superpixels is None else image
         frame = frame or _frame(tuple(slice(0, size) for size in small.shape[:-1]), small.shape[:-1])
-        levels, graph = self.labeller_(self._describe(small, frame, False, roi, superpixels), self._solver)
+        with single_threaded_blas():
+            levels, graph = self.labeller_(self._describe(small, frame, False, roi, superpixels), self._solver)
         regions = None if small is image else snapped(levels[0].label_image(), small, image)
         return Annotation(levels, graph, solve(graph, self._solver).labels, self.legend_, self._solver, None, regions)
 

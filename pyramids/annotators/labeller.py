@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphmodels.arrays import Floats, Ints
+from graphmodels.compiled.threads import in_threads
 from graphmodels.factors import Group, Unary
 from graphmodels.graph import FactorGraph
 from graphmodels.inference.api import solve
@@ -70,7 +71,9 @@ class Labeller:
 
     def vote(self, classifiers: list[Any], features: Floats) -> Floats:
         """The classifiers' mean probabilities."""
-        return np.mean([class_probabilities(each, features, self.n_classes) for each in classifiers], axis=0)
+        return np.mean(
+            in_threads(lambda each: class_probabilities(each, features, self.n_classes), classifiers), axis=0
+        )
 
     def affinity(self, found: Description, probabilities: Floats) -> Floats:
         """For each edge, about 1 where no boundary is to be seen, and 0 where one surely is."""
@@ -85,10 +88,8 @@ def rebuilt_parents(level: Level, probabilities: Floats, labels: Ints, affinity:
     looks = np.sqrt(probabilities)
     looks[np.arange(len(looks)), labels] += 0.5
     lengths = (level.boundary_lengths * (affinity + 0.01) ** 2).astype(np.float32)
-    regions, parents = (
-        Regions(level.edges, lengths, level.sizes, looks, 0.01),
-        np.arange(len(looks), dtype=np.int32),
-    )
+    regions = Regions(level.edges, lengths, level.sizes, looks, 0.01)
+    parents: Ints = np.arange(len(looks), dtype=np.int32)
     target = max(1, len(looks) // _CHILDREN_PER_PARENT)
     while len(regions.sizes) > target and len(regions.edges):
         step, regions = decimate(regions, max(target, len(regions.sizes) * 2 // 3))

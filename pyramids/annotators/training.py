@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from threadpoolctl import threadpool_limits
 
 from graphmodels.arrays import Floats, Ints
-from graphmodels.compiled.threads import in_threads
+from graphmodels.compiled.threads import in_threads, single_threaded_blas
 from graphmodels.graph import FactorGraph
 from graphmodels.inference.api import marginals, solve
 from graphmodels.inference.lbp import LBP
@@ -34,6 +33,7 @@ START = {
 QUICK = TRWS(max_iter=8)
 _SEARCH_REGIONS = 150_000
 _FEWEST_BOUNDARIES = 100
+_WORTHWHILE = 2e-4  # a smaller change of accuracy is taken for noise
 
 
 class Sample(NamedTuple):
@@ -63,7 +63,7 @@ def train(
     seed: int,
 ) -> Labeller:
     """With no whole ``images`` to hold out, the graph keeps its starting weights."""
-    with threadpool_limits(1, "blas"):  # the folds and the images run side by side instead
+    with single_threaded_blas():  # the folds and the images run side by side instead
         model = Labeller(n_classes, fit_folds(classifier, sample, seed))
         model.flat_weights = {"unary": 1.0} | {
             name: START[name] for name in ("contrast", "boundary") if name in factors
@@ -189,15 +189,17 @@ def _search(
     for name in names:
         for factor in (2.0, 0.5):
             before = weights[name]
-            while (
-                weights[name] and (found := accuracy(tried := weights | {name: weights[name] * factor})) > best + 2e-4
-            ):
+            while weights[name]:
+                found = accuracy(tried := weights | {name: weights[name] * factor})
+                if found <= best + _WORTHWHILE:
+                    break
                 weights, best = tried, found
             if weights[name] != before:
                 break
+    peak = best
     for tried_names in (*([name] for name in reversed(names)), names):
-        if (found := accuracy(tried := weights | dict.fromkeys(tried_names, 0.0))) > best - 1e-5:
-            weights, best = tried, found
+        if (found := accuracy(tried := weights | dict.fromkeys(tried_names, 0.0))) > peak - _WORTHWHILE:
+            weights, best, peak = tried, found, max(peak, found)
     return weights, best
 
 

@@ -1,15 +1,17 @@
 """From an image to a row of features for each of its regions: the region, its ancestors and surroundings."""
 
+import operator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphmodels.arrays import Floats, Ints
+from graphmodels.compiled.threads import in_threads
 from pyramids.features.context import Frame, centres, downwardness, shape_and_colour, surroundings
 from pyramids.features.pooling import pool
 from pyramids.features.projection import Projection
-from pyramids.features.statistics import pixel_statistics
+from pyramids.features.statistics import pixel_statistics, texture_of
 from pyramids.pixels import perceptual
 from pyramids.structure.level import Level
 from pyramids.structure.pyramid import Pyramid, pyramid_of
@@ -64,11 +66,14 @@ class Descriptor:
     ) -> Description:
         """``altered`` marks a mirrored or rescaled training view, so that a classifier can discount it."""
         colours = perceptual(image)
-        levels = from_region_size(
-            pyramid_of(colours, spacing, roi, superpixels), self.region_size if superpixels is None else 1
+        steps: Any = (
+            lambda: pyramid_of(colours, spacing, roi, superpixels),
+            lambda: texture_of(colours, self.textons),
         )
+        pyramid, texture = in_threads(operator.call, steps)
+        levels = from_region_size(pyramid, self.region_size if superpixels is None else 1)
         regions = levels[0].label_image()
-        moments, counts = pixel_statistics(image, colours, regions, levels[0].n_regions, self.textons)
+        moments, counts = pixel_statistics(colours, texture, regions, levels[0].n_regions)
         place = frame if self.position else None
         parts = self._parts(levels, moments, counts, place)
         parts.append(np.full((levels[0].n_regions, 1), altered, np.float32))

@@ -1,5 +1,7 @@
 """Everything that `Annotator` reads from pixels: moments and histograms, which add up from child to parent."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from graphmodels.arrays import Floats, Ints
@@ -14,33 +16,43 @@ _GRADIENT, _PATTERN, _BLOB, _CHROMA = 0, 33, 92, 99  # where each texture histog
 _TEXTURE_BINS = 105
 
 
-def pixel_statistics(
-    image: Floats, colours: Floats, regions: Ints, n_regions: int, textons: Floats
-) -> tuple[Floats, Floats]:
-    """Sums over each region's pixels. Volumes are filtered plane by plane.
+class Texture(NamedTuple):
+    """Small integers for each pixel at each scale. They do not depend on the regions."""
+
+    codes: list[Ints]
+    textons: list[Ints]
+
+
+def texture_of(colours: Floats, textons: Floats) -> Texture:
+    """Gradients, local binary patterns, blobs and changes of colour at four scales; learnt textons at two."""
+    scales, codes = scale_space(colours), []
+    for padded in scales:
+        codes.append(np.empty((4, padded.shape[1], padded.shape[2] - 2, padded.shape[3] - 2), np.uint8))
+        _texture_codes(padded, np.empty(padded.shape[-1], np.float32), codes[-1])
+    return Texture(codes, [texton_codes(scales[scale], filters) for scale, filters in zip(TEXTON_SCALES, textons)])
+
+
+def pixel_statistics(colours: Floats, texture: Texture, regions: Ints, n_regions: int) -> tuple[Floats, Floats]:
+    """Sums over each region's pixels.
 
     Returns:
         moments: The count; the sums of plane, row and column, of their squares, and of row times column;
             then of each channel of ``colours``, and of its square.
-        counts: Histograms of each channel, of RGB jointly, and at four scales of gradients, local binary
-            patterns, blobs and changes of colour; and at two scales, of learnt ``textons``.
+        counts: Histograms of each channel, of three channels jointly, and of the texture.
     """
-    n_channels = image.shape[-1]
-    image, colours = (each.reshape(-1, *each.shape[-3:]) for each in (image, colours))
-    regions = regions.reshape(image.shape[:-1])
+    n_channels = colours.shape[-1]
+    colours = colours.reshape(-1, *colours.shape[-3:])
+    regions = regions.reshape(colours.shape[:-1])
     n_colour_bins = _CHANNEL_BINS * n_channels + _JOINT_BINS * (n_channels == 3)
     moments = np.zeros((n_regions, 8 + 2 * n_channels))
-    counts = np.zeros((n_regions, n_colour_bins + N_SCALES * _TEXTURE_BINS + len(textons) * N_TEXTONS), np.float32)
-    _add_colours(image, colours, regions, moments, counts)
-
-    for scale, padded in enumerate(scale_space(colours)):
-        codes = np.empty((4, padded.shape[1], padded.shape[2] - 2, padded.shape[3] - 2), np.uint8)
-        _texture_codes(padded, np.empty(padded.shape[-1], np.float32), codes)
+    counts = np.zeros(
+        (n_regions, n_colour_bins + N_SCALES * _TEXTURE_BINS + len(TEXTON_SCALES) * N_TEXTONS), np.float32
+    )
+    _add_colours(colours, regions, moments, counts)
+    for scale, codes in enumerate(texture.codes):
         _add_codes(codes, PATTERN_BIN, scale, regions, n_colour_bins + scale * _TEXTURE_BINS, counts)
-        if scale in TEXTON_SCALES:
-            place = TEXTON_SCALES.index(scale)
-            first = counts.shape[1] - (place + 1) * N_TEXTONS
-            _add_textons(texton_codes(padded, textons[place]), scale, regions, first, counts)
+    for place, (scale, codes) in enumerate(zip(TEXTON_SCALES, texture.textons), 1):
+        _add_textons(codes, scale, regions, counts.shape[1] - place * N_TEXTONS, counts)
     return moments, counts
 
 
@@ -67,8 +79,8 @@ def _bin(share: float, n_bins: int) -> int:
 
 
 @kernel
-def _add_colours(image: Floats, colours: Floats, regions: Ints, moments: Floats, counts: Floats) -> None:
-    n_planes, height, width, n_channels = image.shape
+def _add_colours(colours: Floats, regions: Ints, moments: Floats, counts: Floats) -> None:
+    n_planes, height, width, n_channels = colours.shape
     for z in range(n_planes):
         for y in range(height):
             for x in range(width):

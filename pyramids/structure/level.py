@@ -64,7 +64,7 @@ class Level:
         level.parents = level._below = None
         for cached in ("survivors", "contraction_kernels"):
             vars(level).pop(cached, None)
-        if below is None:
+        if below is None and self._merges:
             level._pixels, level._merges = self.label_image(), ()
         return level
 

@@ -62,7 +62,7 @@ class Pyramid(Sequence[Level]):
         chosen = list(indices)
         if not chosen or chosen != sorted(chosen) or chosen[0] < 0 or chosen[-1] >= len(self):
             raise ValueError(f"Expected rising level numbers from 0 to {len(self) - 1}, but got {chosen}.")
-        levels = [self[index].detached() for index in chosen[:1]]
+        levels = [self[chosen[0]].detached()]
         for lower, upper in itertools.pairwise(chosen):
             levels.append(levels[-1].attach(self.ancestors(lower, upper), self[upper].detached(levels[-1])))
         return Pyramid(levels)
