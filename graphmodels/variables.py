@@ -1,5 +1,6 @@
 """A graph's variables: how many states each has, and what they are called."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Hashable, Iterable, Mapping
@@ -82,10 +83,16 @@ class Variables:
 
     def scopes(self, written: Any) -> Ints:
         """Rows of variables, as users write them, as an ``(F, arity)`` array of flat indices."""
+        if self.names is None:
+            with contextlib.suppress(ValueError):  # ragged rows mix indices and coordinates, or are wrong
+                written = array if (array := np.asarray(written)).ndim > 1 and array.dtype.kind in "iuf" else written
         if isinstance(written, np.ndarray) and self.names is None:
-            if written.ndim == 3 and written.shape[2] == len(self.shape):
-                return self.scopes([[tuple(place) for place in row] for row in written.tolist()])
-            return self.checked(as_integers(written, "Variable indices"))
+            indices = as_integers(written, "Variable indices")
+            if indices.ndim == 3 and indices.shape[2] == len(self.shape):
+                for place in indices[((indices < 0) | (indices >= self.shape)).any(axis=2)][:1].tolist():
+                    self.index(tuple(place))
+                indices = np.asarray(np.ravel_multi_index(tuple(np.moveaxis(indices, 2, 0)), self.shape))
+            return self.checked(indices)
         if any(isinstance(row, str) or not isinstance(row, Iterable) for row in written):
             raise ValueError("Expected one row of variables for each factor, as in [(a, b), (b, c)].")
         rows = [[self.index(variable) for variable in row] for row in written]

@@ -1,11 +1,9 @@
 """Annotate a collection of files. A run can be stopped at any point and resumed, and loses nothing."""
 
-import copy
 import csv
 import hashlib
 import io
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphmodels.interop.atomic import replacing
+from pyramids.annotators.saving import fingerprint
 from pyramids.io.datasets import find_files
 from pyramids.io.outputs import mask_suffix, read_note, write_mask, write_overlay
 from pyramids.jobs import map_items
@@ -62,7 +61,7 @@ def annotate_files(
     folder = Path(folder).resolve()
     items = _plan([sources] if isinstance(sources, str | PathLike) else sources, folder)
     earlier = _earlier_rows(folder / MANIFEST, {_as_text(image) for image, _ in items})
-    run, report = _Run(model, _fingerprint(model), folder, overlays), Report()
+    run, report = _Run(model, fingerprint(model), folder, overlays), Report()
     outcomes = map_items(_annotate_file, run, items, n_jobs=model.n_jobs, title="annotating" if model.verbose else None)
     with replacing(folder / MANIFEST) as file:
         text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
@@ -107,18 +106,6 @@ def _plan(sources: Iterable[str | PathLike[str]], folder: Path) -> list[tuple[st
         seen[name.casefold()] += 1
         names[place] = name if seen[name.casefold()] == 1 else f"{name}~{seen[name.casefold()]}"
     return list(zip(map(str, found), names))
-
-
-def _fingerprint(model: Any) -> str:
-    """Changes with anything that could change a prediction."""
-    quiet = copy.copy(model)
-    quiet.n_jobs, quiet.verbose = None, False
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            quiet.save(Path(scratch, "model"))
-        except TypeError:  # a user's function cannot be compared, so nothing is taken as done
-            return os.urandom(16).hex()
-        return hashlib.sha256(Path(scratch, "model").read_bytes()).hexdigest()
 
 
 def _annotate_file(run: _Run, item: tuple[str, str]) -> tuple[dict[str, Any], bool]:

@@ -67,7 +67,7 @@ def natural_range(image: Array) -> Range:
         return 0.0, 1.0
     if image.dtype == np.uint16 and high % 257 == 0 and high > 0 and not (image % 257).any():
         return 0.0, 65535.0  # widened from 8 bits, however dark
-    if low >= 0 and high < 2**16:
+    if low >= 0 and high < 2**16 and (image.dtype.kind != "f" or high > 32):
         return 0.0, next(2.0**bits - 1 for bits in (8, 10, 12, 14, 16, 17) if high <= 2**bits - 1)
     return low, max(high, low + 1e-30, np.nextafter(low, math.inf))
 

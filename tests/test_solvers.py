@@ -120,9 +120,18 @@ def test_moves_end_where_no_move_helps(family):
         assert best.exact == (family == "submodular")
 
 
+@pytest.mark.parametrize("solver", ["auto", "lbp", "trws", "expansion"])
+def test_huge_finite_costs_give_no_false_bound_or_proof(solver):
+    for rng in map(np.random.default_rng, range(30)):
+        edges = gm.grid_edges((3, 3))
+        costs = np.where(rng.random((12, 2, 2)) < 0.15, 1e20, rng.normal(size=(12, 2, 2)))
+        graph = gm.FactorGraph([2] * 9, [gm.Unary(rng.normal(size=(9, 2))), gm.Table(edges, costs)])
+        least = Truth(graph).least
+        assert gm.solve(graph, solver).lower_bound <= least + 1e-9 * max(abs(least), 1)
+
+
 def test_qpbo_solves_a_model_that_is_submodular_after_flipping():
-    for graph in models("potts"):
-        rng = np.random.default_rng(0)
+    for rng in map(np.random.default_rng, range(6)):
         edges = gm.grid_edges((3, 4))
         graph = gm.FactorGraph([2] * 12, [gm.Unary(rng.normal(size=(12, 2))), gm.Potts(edges, -rng.random(17))])
         best = gm.solve(graph, "expansion")

@@ -4,6 +4,7 @@ Kernels release the GIL, so plain threads do. Unlike numba's own thread pools, t
 several threads at once and after a fork, and they cost no compile time.
 """
 
+import collections
 import contextlib
 import functools
 import os
@@ -43,7 +44,10 @@ def in_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> li
             outcomes[index] = function(items[index])
 
     helpers = [_pool().submit(drain) for _ in range(n_helpers)]
-    drain()
+    try:
+        drain()
+    finally:
+        collections.deque(waiting, 0)  # after an error or Ctrl-C, leave the helpers nothing more to start
     for helper in helpers:
         if not helper.cancel():  # one that never started has nothing left to do, so nesting cannot hang
             helper.result()

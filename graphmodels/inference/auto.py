@@ -18,7 +18,6 @@ from graphmodels.inference.trws import TRWS
 
 _EXACT_ENTRIES_PER_SECOND = 5e7  # low, so that slow machines keep to the limit too
 _DEFAULT_SECONDS = 2.0
-_LARGE = 20_000  # variables: from here on, single-site and exact moves are too slow to be worth the wait
 
 
 @dataclass(frozen=True)
@@ -27,15 +26,14 @@ class Auto:
 
     Evidence and forced values are simplified away, and the model, or each small component of it, is solved
     exactly if that is affordable. Otherwise `solve` runs a cut on binary models, then TRW-S and expansion,
-    and then merges proposals from BP and annealing, re-solving parts of low treewidth exactly.
-    It stops as soon as
+    and then merges proposals from BP and annealing, re-solving parts of low treewidth exactly. It stops as soon as
     the answer is proved. `marginals` falls back on BP, and `sample` on Gibbs sampling.
     """
 
     name: ClassVar[str] = "auto"
 
     def minimise(self, run: Run) -> bool:
-        large, pairwise = run.graph.n_variables > _LARGE, run.packed.is_pairwise
+        large, pairwise = _is_large(run), run.packed.is_pairwise
         binary = pairwise and run.graph.variables.most_states == 2
         if large and binary and _used(run, Expansion(max_iter=1)).minimise(run) and run.proved:
             return True
@@ -67,7 +65,7 @@ class Auto:
             return beliefs
         run.history.clear()  # so that BP gets its first iteration even if the time is up
         beliefs = _used(run, LBP(tol=1e-4)).marginalise(run)
-        if beliefs.converged or run.out_of_time or run.graph.n_variables > _LARGE:
+        if beliefs.converged or run.out_of_time or _is_large(run):
             return beliefs
         run.used.append("damped lbp")
         return LBP(max_iter=500, tol=1e-4, damping=0.5).marginalise(run)
@@ -81,6 +79,11 @@ class Auto:
 
     def maximise_marginal(self, run: Run, chosen: Bools) -> Ints:
         return Exact().maximise_marginal(run, chosen)
+
+
+def _is_large(run: Run) -> bool:
+    """Whether single-site and exact moves would be too slow to be worth the wait."""
+    return run.graph.n_variables > 20_000 or len(run.packed.unary) + len(run.packed.scope) > 300_000
 
 
 def _affordable(run: Run) -> Exact:

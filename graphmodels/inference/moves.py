@@ -29,8 +29,8 @@ class _Moves:
         for _ in run.iterations(1):
             _, optimal = fusion.fuse(labels, np.zeros_like(labels), np.ones_like(labels))
             if run.offer(labels) < np.inf and optimal:
-                run.bound(run.energy)
-        return run.proved or Expansion._search(self, run, fusion, labels)  # type: ignore[arg-type]
+                run.bound(run.less_rounding(run.energy))
+        return run.proved or self._search(run, fusion, labels)
 
     def _search(self, run: Run, fusion: Fusion, labels: Ints) -> bool:
         raise NotImplementedError

@@ -136,7 +136,7 @@ class Run:
     @property
     def proved(self) -> bool:
         """Whether the bound has met the energy, up to rounding."""
-        return self.energy < math.inf and self.energy - self.lower_bound <= 1e-11 * abs(self.energy)
+        return self.energy < math.inf and self.energy - self.lower_bound <= 1e-12 * abs(self.energy)
 
     def iterations(self, limit: int | None = None) -> Iterator[int]:
         """Count from 0 to ``limit``, keeping the history, calling the callback and minding the clock."""
@@ -165,6 +165,18 @@ class Run:
         if energy < self.energy or self.labels is None:
             self.labels, self.energy = flat, energy
         return energy
+
+    def less_rounding(self, value: float) -> float:
+        """A bound from sums and differences of costs, lowered if huge finite costs could have swamped it."""
+        return value - self._rounding if self._rounding > 1e-9 * max(abs(value), 1) else value
+
+    @functools.cached_property
+    def _rounding(self) -> float:
+        unary, values, weight = (
+            max(part.max(initial=0, where=part < np.inf), -part.min(initial=0))
+            for part in (self.packed.unary, self.packed.values, self.packed.weight)
+        )
+        return float(1e-16 * max(unary, values * weight) * math.sqrt(len(self.packed.scope)))
 
     def bound(self, value: float) -> None:
         """State that no labelling has an energy below ``value``."""

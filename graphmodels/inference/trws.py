@@ -35,7 +35,7 @@ class TRWS:
         for iteration in run.iterations(self.max_iter):
             passing.iterate()
             bounds.append(passing.normaliser)
-            run.bound(passing.normaliser)
+            run.bound(run.less_rounding(passing.normaliser))
             gap = run.energy - run.lower_bound if run.energy < math.inf else abs(run.lower_bound)
             stalled = iteration >= _LOOK_BACK and bounds[-1] - bounds[-1 - _LOOK_BACK] < _LOOK_BACK * self.tol * gap
             stalled = stalled and self.tol > 0

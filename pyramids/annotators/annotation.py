@@ -126,7 +126,8 @@ class Annotation:
             graph=self.graph.with_weights(weights) if weights else self.graph,
             corrections=self._corrected(corrections) if corrections else self.corrections,
         )
-        labels = solve(changed._conditioned, changed.solver).labels.ravel()
+        start = None if solver or weights else self.states[: self.graph.n_variables]  # keep the rest steady
+        labels = solve(changed._conditioned, changed.solver, init=start).labels.ravel()
         return dataclasses.replace(changed, states=np.concatenate([labels, self.states[len(labels) :]]))
 
     def paint(self, values: Array, level: int = 0, fill: Any = 0) -> Array:

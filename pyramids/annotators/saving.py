@@ -1,6 +1,11 @@
 """Save and load annotators. Built-in parts are plain arrays; a user's classifier goes through skops."""
 
+import copy
+import hashlib
+import secrets
+import tempfile
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,11 +44,33 @@ def load(path: str | PathLike[str]) -> Any:
     return Container(_CLASSES, unpack_foreign=_unpack_estimator).read(path, "annotator")
 
 
+def fingerprint(model: Any) -> str:
+    """A hash that changes with anything that could change a prediction."""
+
+    def hashed(value: Any) -> bytes:
+        import joblib
+
+        _require_scikit_learn(value)
+        return joblib.hash(value).encode()  # skops' own bytes differ from run to run
+
+    quiet = copy.copy(model).set_params(n_jobs=None, verbose=False)
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            Container(_CLASSES, hashed).write(Path(folder, "model"), "annotator", quiet)
+        except TypeError:  # a user's function cannot be compared, so it matches nothing
+            return secrets.token_hex()
+        return hashlib.sha256(Path(folder, "model").read_bytes()).hexdigest()
+
+
+def _require_scikit_learn(value: Any) -> None:
+    if not type(value).__module__.startswith("sklearn."):
+        raise TypeError("only built-in parts and scikit-learn's own estimators can be stored safely")
+
+
 def _pack_estimator(value: Any) -> bytes:
     import skops.io
 
-    if not type(value).__module__.startswith("sklearn."):
-        raise TypeError("only built-in parts and scikit-learn's own estimators can be stored safely")
+    _require_scikit_learn(value)
     data = skops.io.dumps(value)
     untrusted = set(skops.io.get_untrusted_types(data=data))
     if untrusted and not (untrusted == {_TREE} and _trees_are_sound(value)):
