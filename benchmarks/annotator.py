@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import hashlib
 import resource
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from common import row, run_parts, timed
 
 import pyramids as pyr
+from graphmodels.interop.atomic import replacing
 
 DATASETS = ("stanford", "msrc21", "corel100")
 
@@ -25,7 +27,7 @@ def _variants(model: pyr.Annotator, each_group: bool) -> dict[str, Any]:
     changes: dict[str, Any] = {"unaries alone": {"weights": {}, "flat_weights": {"unary": 1.0}}}
     if each_group:
         changes["first graph alone"] = {"weights": {}}
-        changes["without rebuilding"] = {"parent_classifiers": []}
+        changes["without rebuilding"] = {"rebuilds": False}
         for name in list(model.weights_)[1:]:
             changes[f"without {name}"] = {
                 field: {**getattr(whole, field), name: 0}
@@ -58,16 +60,17 @@ def accuracy(data: Path) -> None:
         _report(name, model, test, each_group=True)
 
 
+def remembered(image: np.ndarray) -> np.ndarray:
+    """DINOv2's map of an image, kept in the temporary folder because it takes a while."""
+    path = Path(tempfile.gettempdir(), "dinov2-maps", hashlib.sha256(image.tobytes()).hexdigest())
+    if not path.exists():
+        with replacing(path) as file:
+            np.save(file, pyr.Dinov2()(image))
+    return np.load(path)
+
+
 def deep(data: Path) -> None:
-    """the same with DINOv2 features, each computed once"""
-    network, maps = pyr.Dinov2(), {}
-
-    def remembered(image: np.ndarray) -> np.ndarray:
-        key = hashlib.sha256(image.tobytes()).digest()
-        if key not in maps:
-            maps[key] = network(image)
-        return maps[key]
-
+    """the same with DINOv2 features"""
     for name, count in (("stanford", 10), ("msrc21", None), ("stanford", None)):
         train, test = _splits(data, name)
         chosen = np.random.default_rng(0).permutation(len(train))[:count]

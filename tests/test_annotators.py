@@ -197,6 +197,20 @@ def test_the_data_decides_about_position_and_region_size(fitted):
     assert thin.descriptor_.region_size < broad.descriptor_.region_size
 
 
+def test_the_rebuilt_level_with_every_group(unseen, monkeypatch, tmp_path):
+    # Easy scenes gain nothing from the upper level, so the search would drop it.
+    monkeypatch.setattr("pyramids.annotators.training._search", lambda graphs, images, start: (start, len(start)))
+    model = pyr.Annotator(**QUICK).fit(*pyr.composed_scenes(30, (40, 48)))
+    model.save(tmp_path / "model")
+    found = pyr.load(tmp_path / "model").annotate(unseen[0][0])
+    assert set(found.graph.groups) == {"unary", "parent unary", *model.factors}
+    assert np.mean(found.mask() == unseen[1][0]) > 0.9
+    assert np.mean(found.mask(level=1) == found.mask()) > 0.95
+    above = model.labeller_.tables["above"]
+    assert above[0, 1] < above[1, 0]  # sky lies above grass
+    assert "parent" in found.explain((5, 5))
+
+
 def test_scribbles_treat_zero_as_unlabelled(unseen):
     image, truth = unseen[0][0], unseen[1][0]
     strokes = np.zeros_like(truth)

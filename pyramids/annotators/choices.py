@@ -5,8 +5,9 @@ import numpy as np
 from graphmodels.arrays import Floats, Ints
 from pyramids.annotators.regions import class_counts
 from pyramids.features.descriptor import (
+    FEWEST_DEEP_COMPONENTS,
+    MOST_DEEP_COMPONENTS,
     N_COMPONENTS,
-    N_DEEP_COMPONENTS,
     Descriptor,
     from_region_size,
     root_shares,
@@ -42,7 +43,7 @@ def position_matters(counts: Floats) -> bool:
     overall /= overall.sum(axis=3, keepdims=True)
     by_band = (others + 0.3 * overall) / (others.sum(axis=3, keepdims=True) + 0.3)
     gains = (counts * np.log(by_band / overall)).sum(axis=(2, 3))
-    return bool((gains.mean(axis=0) > np.maximum(0.03, 1.5 * gains.std(axis=0) / np.sqrt(len(gains)))).any())
+    return bool((gains.mean(axis=0) > np.maximum(0.03, gains.std(axis=0) / np.sqrt(len(gains)))).any())
 
 
 def choose_region_size(pyramids: list[Pyramid], truths: list[Ints], n_classes: int) -> float:
@@ -73,9 +74,9 @@ def fit_descriptor(
     *,
     region_size: float,
     position: bool,
-    context: bool,
+    n_images: int,
 ) -> Descriptor:
-    """Learn the textons and projections from a few images."""
+    """Learn the textons and projections from a few of ``n_images`` images. With few, fewer features are kept."""
     patches = [
         [sample_patches(space[scale], 16_000 // len(images), rng) for scale in TEXTON_SCALES]
         for space in (scale_space(perceptual(image)) for image in images)
@@ -90,13 +91,12 @@ def fit_descriptor(
     deep = None
     if feature_maps:
         cells = [each.reshape(-1, each.shape[-1]) for each in feature_maps]
-        deep = principal_components(
-            np.concatenate([each[:: 1 + len(each) // 2000] for each in cells]), N_DEEP_COMPONENTS
-        )
+        count = min(FEWEST_DEEP_COMPONENTS + max(n_images - 30, 0) // 2, MOST_DEEP_COMPONENTS)
+        deep = principal_components(np.concatenate([each[:: 1 + len(each) // 2000] for each in cells]), count)
     return Descriptor(
         region_size,
         position,
-        context,
+        n_images >= 5,
         textons,
         principal_components(np.concatenate(rows), N_COMPONENTS),
         deep,

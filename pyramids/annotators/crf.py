@@ -144,7 +144,7 @@ class Annotator(MaskAnnotator):
         if strokes and not self.region_size:  # strokes do not show how fine the structures are
             size = min(size, max(size / 3, 8), 48)
         maps = [self._feature_map(image) for image in images[:24]] if self.features else []
-        options: Any = {"region_size": size, "position": position, "context": len(examples) >= 5}
+        options: Any = {"region_size": size, "position": position, "n_images": len(examples)}
         self.descriptor_ = choices.fit_descriptor(images, pyramids, maps, rng, **options)
         return min(pixels, self._tile_pixels)
 

@@ -40,7 +40,8 @@ class Labeller:
         classifiers: Of regions, one for each fold of the training images.
         boundary: Tells from an edge's features whether its sides differ. Without it, colour alone does.
         flat_weights: Of the groups in the first graph, over one level.
-        parent_classifiers: Of the regions of the rebuilt level. If empty, nothing is rebuilt.
+        rebuilds: Whether the upper level is made again from the first labelling.
+        parent_classifiers: Of the regions of the rebuilt level, if there were enough images to train them.
         tables: Costs by relation.
         weights: Of the groups in the graph over two levels. If empty, the first graph is the last.
     """
@@ -49,6 +50,7 @@ class Labeller:
     classifiers: list[Any]
     boundary: Any = None
     flat_weights: dict[str, float] = field(default_factory=dict)
+    rebuilds: bool = False
     parent_classifiers: list[Any] = field(default_factory=list)
     tables: dict[str, Floats] = field(default_factory=dict)
     weights: dict[str, float] = field(default_factory=dict)
@@ -60,11 +62,12 @@ class Labeller:
         groups, levels = flat_groups(found.level, probabilities, affinity), Pyramid([found.level])
         if not self.weights:
             return levels, crf_graph(levels, groups, {}, {}, self.flat_weights)
-        if self.parent_classifiers:
+        if self.rebuilds:
             labels = solve(crf_graph(levels, groups, {}, {}, self.flat_weights), solver).labels
             levels = with_parents(found, rebuilt_parents(found.level, probabilities, labels, affinity))
-            features = parent_features(found, levels[1], probabilities, labels)
-            groups["parent unary"] = parent_unary(levels, self.vote(self.parent_classifiers, features))
+            if self.parent_classifiers:
+                features = parent_features(found, levels[1], probabilities, labels)
+                groups["parent unary"] = parent_unary(levels, self.vote(self.parent_classifiers, features))
         else:
             levels = with_parents(found, found.parents)
         return levels, crf_graph(levels, groups, relations(found, levels), self.tables, self.weights)

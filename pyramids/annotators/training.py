@@ -33,7 +33,9 @@ START = {
 QUICK = TRWS(max_iter=8)
 _SEARCH_REGIONS = 150_000
 _FEWEST_BOUNDARIES = 100
+_FEWEST_FOR_PARENTS = 30  # images: on fewer, a second classifier looks good when held out, and then fails
 _WORTHWHILE = 2e-4  # a smaller change of accuracy is taken for noise
+_ONE_IMAGES_LUCK = 0.03  # and so is one that a single image could cause by changing this much
 
 
 class Sample(NamedTuple):
@@ -104,6 +106,7 @@ def _fit_graphs(model: Labeller, images: list[Labelled], factors: Sequence[str],
     flat = [graph.with_weights(model.flat_weights) for graph in graphs]
 
     if "hierarchy" in factors:
+        model.rebuilds = rebuild
         parents = [image.found.parents for image in images]
         if rebuild:
             labels = each(lambda _, graph: solve(graph, QUICK).labels, flat)
@@ -112,7 +115,7 @@ def _fit_graphs(model: Labeller, images: list[Labelled], factors: Sequence[str],
             )
         levels = each(lambda image, above: with_parents(image.found, above), parents)
         counts = each(lambda image, above: sum_rows(image.counts, above, above.max() + 1), parents)
-        if rebuild:
+        if rebuild and len(images) >= _FEWEST_FOR_PARENTS:
             rows = each(
                 lambda image, both, *state: parent_features(image.found, both[1], *state),
                 levels,
@@ -126,13 +129,13 @@ def _fit_graphs(model: Labeller, images: list[Labelled], factors: Sequence[str],
         pairs = each(lambda image, both: relations(image.found, both), levels)
         truths = each(lambda image, above: majority(np.concatenate([image.counts, above])), counts)
         model.tables = count_tables(zip(pairs, truths), model.n_classes)
-        start = {name: START[name] for name in (*factors, *["parent unary"] * rebuild)} | model.flat_weights
+        start = {name: START[name] for name in (*factors, "parent unary")} | model.flat_weights
         graphs = each(lambda _, both, g, p: crf_graph(both, g, p, model.tables, start), levels, groups, pairs)
         weights, improved = _search(graphs, images, {name: start[name] for name in graphs[0].groups})
-        if improved > accuracy and weights["hierarchy"]:
+        if improved > accuracy + 3 * max(_ONE_IMAGES_LUCK / len(images) - _WORTHWHILE, 0) and weights["hierarchy"]:
             model.weights = _calibrated(graphs, images, weights)
             return
-    model.parent_classifiers, model.tables = [], {}
+    model.rebuilds, model.parent_classifiers, model.tables = False, [], {}
     model.flat_weights = _calibrated(flat, images, model.flat_weights)
 
 
@@ -191,7 +194,7 @@ def _search(
             before = weights[name]
             while weights[name]:
                 found = accuracy(tried := weights | {name: weights[name] * factor})
-                if found <= best + _WORTHWHILE:
+                if found <= best + max(_WORTHWHILE, _ONE_IMAGES_LUCK / len(chosen)):
                     break
                 weights, best = tried, found
             if weights[name] != before:
@@ -215,6 +218,6 @@ def _calibrated(graphs: list[FactorGraph], images: list[Labelled], weights: dict
         return sum(in_threads(one, chosen))
 
     return min(
-        ({name: scale * weight for name, weight in weights.items()} for scale in 0.6 ** np.arange(-1, 7)),
+        ({name: scale * weight for name, weight in weights.items()} for scale in (0.6**n for n in range(-1, 7))),
         key=loss,
     )

@@ -17,7 +17,9 @@ from pyramids.structure.level import Level
 from pyramids.structure.pyramid import Pyramid, pyramid_of
 from pyramids.structure.sums import sum_rows
 
-N_COMPONENTS, N_DEEP_COMPONENTS = 96, 160
+N_COMPONENTS = 96
+FEWEST_DEEP_COMPONENTS, MOST_DEEP_COMPONENTS = 48, 160
+_RICH = 64  # channels in a feature map
 N_OWN = 64  # the leading features, which are the region's own histograms
 PARENT_HEIGHT = 4
 _TOP = 99
@@ -75,13 +77,17 @@ class Descriptor:
         regions = levels[0].label_image()
         moments, counts = pixel_statistics(colours, texture, regions, levels[0].n_regions)
         place = frame if self.position else None
-        parts = self._parts(levels, moments, counts, place)
+        if self.deep is not None and len(self.deep.axes) >= _RICH:  # such a map has seen the context itself
+            parts = [self.histograms(root_shares(counts, levels[0].sizes))[:, :16], shape_and_colour(moments, place)]
+        else:
+            parts = self._parts(levels, moments, counts, place)
         parts.append(np.full((levels[0].n_regions, 1), altered, np.float32))
         if feature_map is not None and self.deep is not None:
             own = pool(self.deep(feature_map), regions, levels[0].sizes)
+            widths = {3: max(1, own.shape[1] // 2), _TOP: own.shape[1] - FEWEST_DEEP_COMPONENTS}
             parts += [
                 own,
-                *(mean_over(levels[0], own[:, :48], _up(levels, height)) for height in (3, _TOP)[: 1 + self.context]),
+                *(mean_over(levels[0], own[:, : min(n, 48)], _up(levels, h)) for h, n in widths.items() if n > 0),
             ]
         heights, ends = np.zeros(len(levels[0].edges), np.int32), levels[0].edges
         for level in list(levels)[1:]:

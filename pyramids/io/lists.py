@@ -29,7 +29,8 @@ def read_classes(path: Path) -> list[str] | dict[Any, str]:
     """Names in order; or ``{id: name}`` or ``{(r, g, b): name}`` if every line has an id or a colour."""
     if path.suffix.lower() == ".html":
         return _msrc_legend(path)
-    lines = read_lines(path)
+    if not (lines := read_lines(path)):
+        raise FormatError(f"{path} names no class. Fill it in, or remove it.")
     for form in _FORMS:
         for rows in (lines, lines[1:] if path.suffix.lower() == ".csv" else []):
             if rows and all(matches := [form.fullmatch(line) for line in rows]):
