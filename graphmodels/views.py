@@ -16,7 +16,8 @@ def html_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]
 
     def cells(tag: str, values: Sequence[Any]) -> str:
         texts = (f"{value:.6g}" if isinstance(value, float) else str(value)[:_LONGEST_TEXT] for value in values)
-        return "<tr>" + "".join(f'<{tag} style="text-align:left">{html.escape(t)}</{tag}>' for t in texts) + "</tr>"
+        opening = f'<{tag} style="text-align:left;padding:2px 8px">'
+        return "<tr>" + "".join(f"{opening}{html.escape(text)}</{tag}>" for text in texts) + "</tr>"
 
     shown = list(itertools.islice(rows, _MOST_ROWS))
     more = [[f"and {total - len(shown):,} more"]] if total and total > len(shown) else []

@@ -12,8 +12,11 @@ from PIL import Image, ImageDraw
 from graphmodels.views import html_table
 from pyramids.annotators.annotation import Annotation
 from pyramids.annotators.base import Example
+from pyramids.features.descriptor import group_means
 from pyramids.io.outputs import blend
 from pyramids.pixels import displayable
+from pyramids.structure.pyramid import grow
+from pyramids.structure.resampling import nearest
 
 _SOLVERS = ("icm", "lbp", "trws", "expansion", "mean_field")
 _OWN_SOLVER = "the model's"
@@ -37,6 +40,8 @@ class Explorer:
         self._pixels = displayable(model._read(Example(0, image))[0])
         self._corrections: dict[tuple[int, ...], str] = {}
         self.annotation, (height, width) = self._first, self._pixels.shape[:2]
+        top = self._first.levels[-1].detached()
+        self._higher = list(grow(top, top.mean(nearest(self._pixels, top.image_shape)), 1.0, reduction=4))[1:]
         self._solvers = {_OWN_SOLVER: self._first.solver} | _brief_solvers()
         style = {"style": {"description_width": "90px"}}
         self._weights = {
@@ -51,7 +56,9 @@ class Explorer:
             for name, weight in self._first.graph.weights.items()
         }
         self.controls: dict[str, Any] = {
-            "level": widgets.IntSlider(0, min=0, max=len(self._first.levels) - 1, description="level", **style),
+            "level": widgets.IntSlider(
+                0, min=0, max=len(self._first.levels) + len(self._higher) - 1, description="level", **style
+            ),
             "borders": widgets.Checkbox(False, description="show regions", **style),
             "solver": widgets.Dropdown(options=list(self._solvers), description="solver", **style),
             **self._weights,
@@ -100,9 +107,14 @@ class Explorer:
 
     def _draw(self, note: str = "") -> None:
         found, level = self.annotation, self.controls["level"].value
-        shown = blend(self._pixels, found.indices(level), found.legend.colours)
+        labelled = min(level, len(found.levels) - 1)
+        groups, classes = np.arange(found.levels[labelled].n_regions), found.classes(labelled)
+        for upper in self._higher[: level - labelled]:  # above the labelled levels, show each region's majority
+            groups = upper.parents_below[groups]
+        votes = group_means(found.levels[labelled], np.eye(len(found.legend))[classes], groups)
+        regions = found.paint(groups, labelled)
+        shown = blend(self._pixels, votes.argmax(axis=1)[regions], found.legend.colours)
         if self.controls["borders"].value:
-            regions = found.paint(np.arange(found.levels[level].n_regions), level)
             shown[1:, 1:][(regions[1:, 1:] != regions[:-1, 1:]) | (regions[1:, 1:] != regions[1:, :-1])] = 255
         zoom = _WIDTH / shown.shape[1]
         canvas = Image.fromarray(shown).resize((_WIDTH, math.ceil(zoom * len(shown))), Image.Resampling.NEAREST)
@@ -117,15 +129,13 @@ class Explorer:
             f'<span style="color:#{bytes(colour).hex()}">■</span>&nbsp;{html.escape(name)}'
             for name, colour in zip(found.legend.names, found.legend.colours)
         )
-        parts = found.explain(self._pixel, level)
+        parts = found.explain(self._pixel, labelled)
         totals = sum(parts.values(), np.zeros(len(found.legend)))
         rows = [
             [found.legend.names[k], *(f"{p[k]:.2f}" for p in (totals, *parts.values()))] for k in np.argsort(totals)[:4]
         ]
         table = html_table(f"Why this label at {self._pixel}?", ["class", "total", *parts], rows)
-        self.text.value = (
-            f'<div style="max-width:{_WIDTH}px">{key}<br>{found.levels[level].n_regions} regions {note}{table}</div>'
-        )
+        self.text.value = f'<div style="max-width:{_WIDTH}px">{key}<br>{len(votes)} regions {note}{table}</div>'
 
 
 def _brief_solvers() -> dict[str, Any]:

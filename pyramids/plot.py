@@ -14,7 +14,7 @@ from graphmodels.palette import colours
 from graphmodels.plot import axes, matrix, plain, side_legend
 from pyramids.annotators.annotation import Annotation
 from pyramids.io.images import Stored
-from pyramids.io.legend import Legend
+from pyramids.io.legend import Legend, default_colours
 from pyramids.io.outputs import blend
 from pyramids.metrics import Scores
 from pyramids.pixels import displayable
@@ -187,8 +187,7 @@ def _legend(names: Any, mask: Array) -> Legend:
     if hasattr(names, "legend_"):
         return names.legend_
     values = np.arange(len(names)) if names is not None else np.unique(mask[(mask >= 0) & (mask != 255)]).astype(int)
-    palette = colours(values[-1] + 1)[values] if len(values) and values[-1] < 256 else colours(len(values))
-    return Legend(values, tuple(map(str, values if names is None else names)), palette, ignored=(255,))
+    return Legend(values, tuple(map(str, values if names is None else names)), default_colours(values), ignored=(255,))
 
 
 def _borders(regions: Array) -> list:

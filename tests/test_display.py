@@ -75,7 +75,13 @@ def test_every_plot_draws_on_the_given_axes_with_a_key(named, renamed, fitted, u
 def test_the_explorer_follows_its_controls(renamed, unseen):
     explorer = pyr.Explorer(renamed, unseen[0][0])
     pictures = [bytes(explorer.picture.value)]
-    for name, value in [("borders", True), ("level", 2), ("level", 0), ("row", 2)]:
+    for name, value in [
+        ("borders", True),
+        ("level", 2),
+        ("level", explorer.controls["level"].max),
+        ("level", 0),
+        ("row", 2),
+    ]:
         explorer.controls[name].value = value
         pictures.append(bytes(explorer.picture.value))
     assert all(a != b for a, b in itertools.pairwise(pictures))

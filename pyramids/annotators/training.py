@@ -179,6 +179,7 @@ def _search(
 ) -> tuple[dict[str, float], float]:
     """The group weights that get the most held-out pixels right, by coordinate search. Zero is always tried."""
     chosen = _some(list(zip(graphs, images)), images)
+    noise = max(_WORTHWHILE, _ONE_IMAGES_LUCK / len(chosen))
     n_pixels = sum(image.counts.sum() for _, image in chosen)
 
     def accuracy(weights: dict[str, float]) -> float:
@@ -194,14 +195,14 @@ def _search(
             before = weights[name]
             while weights[name]:
                 found = accuracy(tried := weights | {name: weights[name] * factor})
-                if found <= best + max(_WORTHWHILE, _ONE_IMAGES_LUCK / len(chosen)):
+                if found <= best + noise:
                     break
                 weights, best = tried, found
             if weights[name] != before:
                 break
-    peak = best
+    peak = best  # with many images a group goes unless it helps; with few, only if it harms
     for tried_names in (*([name] for name in reversed(names)), names):
-        if (found := accuracy(tried := weights | dict.fromkeys(tried_names, 0.0))) > peak - _WORTHWHILE:
+        if (found := accuracy(tried := weights | dict.fromkeys(tried_names, 0.0))) > peak + noise - 2 * _WORTHWHILE:
             weights, best, peak = tried, found, max(peak, found)
     return weights, best
 

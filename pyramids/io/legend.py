@@ -72,6 +72,12 @@ class Legend:
         return known.index(key)
 
 
+def default_colours(values: Ints) -> Array:
+    """Small ids have their own places in the palette, so a class looks the same in every model."""
+    by_id = len(values) and 0 <= values[0] <= values[-1] < 21
+    return colours(21)[values] if by_id else colours(len(values))
+
+
 def numbered(count: int, prefix: str = "") -> Legend:
     """Classes that have only their numbers."""
     return Legend(np.arange(count), tuple(f"{prefix}{number}" for number in range(count)), colours(count))
@@ -146,7 +152,7 @@ def decide_legend(
     legend = Legend(
         values,
         tuple(named.get(value, label) for value, label in zip(values.tolist(), labels)),
-        unpack(np.array(own)) if len(set(own)) == len(values) else colours(len(values)),
+        unpack(np.array(own)) if len(set(own)) == len(values) else default_colours(values),
         coloured,
         tuple(ignored),
         ignore is None,
