@@ -22,9 +22,9 @@ HEADER = ("call", "tiny", "usual", "10x", "growth", "MB", "peer", "ratio")
 
 
 def measure(name: str, call: Callable[[Any], Any], inputs: list[Any], peer: Callable[[Any], Any] | None = None) -> None:
-    times = [timed(lambda each=each: call(each), repeats, repeats > 1)[0] for each, repeats in zip(inputs, (5, 2))]
+    times = [timed(lambda each=each: call(each), repeats, repeats == 5)[0] for each, repeats in zip(inputs, (5, 2, 1))]
     tracemalloc.start()
-    times.append(timed(lambda: call(inputs[2]), 1, False)[0])
+    call(inputs[2])
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
     theirs = timed(lambda: peer(inputs[1]), 1, False)[0] if peer else None

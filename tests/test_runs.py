@@ -67,6 +67,16 @@ def test_cuts_match_networkx(seed):
     assert best.energy == pytest.approx(nx.maximum_flow_value(network, "s", "t") + costs.min(axis=1).sum())
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_cut_through_hubs_is_exact(seed):
+    rng = np.random.default_rng(seed)
+    edges = np.concatenate([gm.grid_edges((300,)), [(hub, v) for hub in range(3) for v in range(4 + hub, 300, 2)]])
+    graph = gm.FactorGraph(
+        [2] * 300, [gm.Unary(rng.normal(size=(300, 2))), gm.Potts(edges, rng.random(len(edges)) / 2)]
+    )
+    assert gm.solve(graph, "expansion").energy == pytest.approx(gm.solve(graph, "exact").energy)
+
+
 def test_a_cut_solved_in_parts_meets_the_trws_bound():
     graph = noisy_grid((200, 200), 2)
     assert gm.solve(graph, "expansion").energy == pytest.approx(gm.solve(graph, gm.TRWS(2000, 0)).lower_bound)

@@ -18,6 +18,7 @@ _FREE, _SOURCE, _SINK = range(3)
 _NONE, _ROOT, _ORPHAN = (uint32(2**32 - k) for k in (1, 2, 3))
 _FIRST_ACTIVE, _LAST_ACTIVE, _CLOCK = range(3)
 _AUGMENTATIONS_PER_CALL = 1 << 18
+_HUB = 32  # arcs
 
 
 class Network(NamedTuple):
@@ -108,11 +109,13 @@ def _activate_frontier(network: Network, trees: _Trees, begin: int, end: int, qu
 def _grow(network: Network, trees: _Trees, begin: int, end: int, queue: Ints) -> bool:
     """Grow and augment for a while. Returns whether the flow within the range is at its maximum."""
     pause = queue[_CLOCK] + _AUGMENTATIONS_PER_CALL
+    resume = 0  # after an augmentation the scan goes on where it was, or a hub would cost its degree each time
     while queue[_FIRST_ACTIVE] != _NONE:
         node = uint32(queue[_FIRST_ACTIVE])
         side, bridge = trees.side[node], _NONE
         if side != _FREE:
-            for arc in range(network.first_arc[node], network.first_arc[node + uint32(1)]):
+            first, last = network.first_arc[node], network.first_arc[node + uint32(1)]
+            for arc in range(uint32(first + resume), last):
                 other, back = network.head[arc], network.sister[arc]
                 along = uint32(arc) if side == _SOURCE else back
                 if not (begin <= other < end and network.capacity[along] > 0):
@@ -121,12 +124,15 @@ def _grow(network: Network, trees: _Trees, begin: int, end: int, queue: Ints) ->
                     trees.side[other] = side
                     _activate(trees, queue, other)
                 elif trees.side[other] != side:
-                    bridge = along
+                    bridge, resume = along, int64(arc) - first if last - first > _HUB else 0
                     break
                 elif trees.checked[other] > trees.checked[node] or trees.depth[other] <= trees.depth[node]:
                     continue
                 trees.parent[other], trees.checked[other] = back, trees.checked[node]
                 trees.depth[other] = trees.depth[node] + 1
+        if bridge == _NONE and resume:
+            resume = 0
+            continue
         if bridge == _NONE:
             queue[_FIRST_ACTIVE] = _NONE if trees.next_active[node] == node else trees.next_active[node]
             trees.next_active[node] = _NONE
@@ -201,7 +207,12 @@ def _adopt(network: Network, trees: _Trees, begin: int, end: int, queue: Ints, t
         node = trees.orphans[top]
         side, best, best_depth = trees.side[node], _NONE, int64(_NONE)
         first, last = network.first_arc[node], network.first_arc[node + uint32(1)]
-        for arc in range(first, last):
+        degree = int64(last) - first
+        shift = queue[_CLOCK] * 2654435761 % degree if degree > _HUB else 0  # a hub settles for a sample
+        for step in range(degree):
+            if step > _HUB and best != _NONE:
+                break
+            arc = uint32(first + step + shift - degree * (step + shift >= degree))
             other = network.head[arc]
             if begin <= other < end and trees.side[other] == side:
                 if network.capacity[network.sister[arc] if side == _SOURCE else arc] > 0:

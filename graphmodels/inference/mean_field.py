@@ -50,9 +50,11 @@ class MeanField:
         else:
             q[: packed.first_state[-1]] = (1 / packed.cardinalities).repeat(packed.cardinalities)
 
+        table_size = 1 if packed.is_pairwise else packed.largest_table
+
         def sweep(update: bool) -> list[float]:
             width = lanes.padded(variables.most_states) + WIDTH
-            return run.sweep(lambda stretch: _sweep(packed, q, stretch, update, np.zeros(width)))
+            return run.sweep(lambda stretch: _sweep(packed, q, stretch, update, np.empty(table_size), np.zeros(width)))
 
         converged = any(max(sweep(True)) < self.tol for _ in run.iterations(self.max_iter))
         probabilities = variables.by_state(q)
@@ -83,23 +85,28 @@ def _add_pair(packed: Packed, factor: int, end: int, q: Floats, share: float, co
 
 
 @subroutine
-def _add_table(packed: Packed, factor: int, end: int, q: Floats, share: float, costs: Floats) -> None:
-    leading = packed.first_end[factor]
-    for index in range(packed.stride[leading] * n_states(packed, packed.scope[leading])):
-        mass, own, possible = share, 0, True
-        for other in range(leading, packed.first_end[factor + 1]):
-            state = index // packed.stride[other] % n_states(packed, packed.scope[other])
-            if other == end:
-                own = state
-            else:
+def _add_table(packed: Packed, factor: int, end: int, q: Floats, share: float, masses: Floats, costs: Floats) -> None:
+    masses[0], size = share, 1
+    for other in range(packed.first_end[factor + 1] - 1, packed.first_end[factor] - 1, -1):
+        if other != end:  # the outer product of the other variables' distributions
+            count = n_states(packed, packed.scope[other])
+            for state in range(count - 1, -1, -1):
                 chance = q[packed.first_state[packed.scope[other]] + state]
-                mass, possible = mass * chance, possible and chance > 0
-        if possible:
-            costs[own] += weigh(packed.values[packed.offset[factor] + index], mass * packed.weight[factor])
+                for index in range(size):
+                    possible = chance > 0 and masses[index] > 0
+                    masses[state * size + index] = max(masses[index] * chance, 1e-200) if possible else 0.0
+            size *= count
+    at, run = packed.offset[factor], packed.stride[end]
+    for start in range(0, size, run):
+        for state in range(n_states(packed, packed.scope[end])):
+            for index in range(start, start + run):
+                if masses[index] > 0:
+                    costs[state] += masses[index] * weigh(packed.values[at], packed.weight[factor])
+                at += 1
 
 
 @kernel
-def _sweep(packed: Packed, q: Floats, variables: Ints, update: bool, costs: Floats) -> float:
+def _sweep(packed: Packed, q: Floats, variables: Ints, update: bool, masses: Floats, costs: Floats) -> float:
     """Update the variables and return the largest change, or else return their part of the free energy."""
     result = 0.0
     for variable in variables:
@@ -112,7 +119,7 @@ def _sweep(packed: Packed, q: Floats, variables: Ints, update: bool, costs: Floa
             if factor < packed.n_pairs:
                 _add_pair(packed, factor, end, q, share, count, costs)
             else:
-                _add_table(packed, factor, end, q, share, costs)
+                _add_table(packed, factor, end, q, share, masses, costs)
         if update:
             least, mass = costs[cheapest(costs, count, int64(0))], 0.0
             for state in range(0, count, WIDTH):
