@@ -96,6 +96,12 @@ def test_exact_refuses_what_it_cannot_hold(shape):
         gm.solve(noisy_grid(shape, 5), "exact")
 
 
+def test_annealing_closes_most_of_the_gap_that_icm_leaves():
+    graph = noisy_grid((14, 14), 2, repulsive=True).with_weights(potts_1=5, unary_0=0)
+    rough, annealed, least = (gm.solve(graph, solver).energy for solver in ("icm", "annealing", "exact"))
+    assert annealed - least < 0.15 * (rough - least)
+
+
 def test_auto_searches_when_nothing_is_proved_and_is_repeatable():
     graph = noisy_grid((24, 24), 4, repulsive=True)
     first, second = gm.solve(graph), gm.solve(graph)
