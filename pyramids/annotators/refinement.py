@@ -16,9 +16,11 @@ from pyramids.features.descriptor import mean_over
 from pyramids.features.pooling import pool, upsampled
 from pyramids.models.crf import colour_affinity, costs_from, region_weights, relative_lengths
 from pyramids.pixels import perceptual, prepare
+from pyramids.structure.level import Level
 from pyramids.structure.pyramid import pyramid_of
 
 _REGION_SIZE, _MOST_REGIONS = 32, 400_000
+_COLOUR_BIN = 4.0  # in Lab units
 _HEIGHTS = (4, 7, 10)  # of the ancestors that advise a region, the more so the less sure it is
 
 
@@ -37,7 +39,7 @@ def refine(
 ) -> Ints:
     """Each pixel's class index, from scores at the image's resolution or a lower one.
 
-    The scores are pooled over small regions and over their ancestors, and the regions are joined by
+    The scores are pooled over small regions, their ancestors and their lookalikes, and the regions are joined by
     contrast-weighted Potts factors. Pixels whose own scores are sure keep their class.
 
     Args:
@@ -65,20 +67,32 @@ def refine(
     own = pool(scores, regions, level.sizes)
     ancestors = [pyramid.ancestors(first, min(first + height, len(pyramid) - 1)) for height in _HEIGHTS]
     inherited = np.mean([mean_over(level, own, groups) for groups in ancestors], axis=0)
-    weights, affinity = region_weights(level), colour_affinity(level, level.mean(colours))
+    looks = level.mean(colours)
+    weights, affinity = region_weights(level), colour_affinity(level, looks)
+    doubt = weights * (1 - own.max(axis=1)).clip(0)
     graph = FactorGraph(
         np.full(level.n_regions, own.shape[1]),
         {
             "unary": Unary(costs_from(own), weights=weights),
-            "ancestors": Unary(costs_from(inherited), weights=weights * (1 - own.max(axis=1)).clip(0)),
+            "ancestors": Unary(costs_from(inherited), weights=doubt),
+            "lookalikes": Unary(costs_from(_of_lookalikes(level, looks, own)), weights=doubt),
             "contrast": Potts(level.edges, relative_lengths(level) * (affinity + 0.05)),
         },
-        {"ancestors": 5 * strength, "contrast": 2 * strength},
+        {"ancestors": 5 * strength, "lookalikes": 5 * strength, "contrast": 2 * strength},
     )
     labels = level.paint(solve(graph, solver or TRWS(max_iter=6)).labels.astype(np.int32), fill=-1)
     for rows, chances in upsampled(scores, shape):
         _overrule(chances.reshape(-1, chances.shape[-1]), 1 + 4 * strength, labels[rows].reshape(-1))
     return labels
+
+
+def _of_lookalikes(level: Level, colours: Floats, chances: Floats) -> Floats:
+    """For each region, the mean scores of the regions of much the same colour, wherever they are."""
+    means = []
+    for shift in (0.0, 1 / 3, 2 / 3):  # several grids of bins, so that no one bin's edge matters
+        bins = np.floor(colours / _COLOUR_BIN + shift) @ np.random.default_rng(0).random(colours.shape[1])
+        means.append(mean_over(level, chances, np.unique(bins, return_inverse=True)[1]))
+    return np.mean(means, axis=0)
 
 
 @kernel
