@@ -51,7 +51,7 @@ def middlebury(data: Path) -> None:
         runs = {
             "auto, to gco's energy": {"callback": lambda step, target=target: bool(step.energy <= target)},
             "auto, to the end": {},
-            algorithm: {"solver": algorithm},
+            algorithm: {"solver": algorithm, "time_limit": peer if name == "penguin" else None},
         }
         for label, options in runs.items():
             quick = name == "tsukuba" or "callback" in options

@@ -90,4 +90,7 @@ class Swap(_Moves):
             keep, take = np.where(labels == second, first, labels), np.where(labels == first, second, labels)
             return fusion.fuse(labels, keep, take)[0]
 
-        return self._cycle(run, labels, list(itertools.combinations(range(run.graph.variables.most_states), 2)), swap)
+        if run.init is None:  # a noisy start leaves swaps in poor minima; a flat one is split coarse to fine
+            labels[:] = run.feasible_near(np.zeros_like(labels))
+        pairs = itertools.combinations(range(run.graph.variables.most_states), 2)
+        return self._cycle(run, labels, sorted(pairs, key=lambda pair: (pair[0], -pair[1])), swap)
