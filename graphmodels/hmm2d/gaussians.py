@@ -26,8 +26,12 @@ def gaussian_costs(points: Floats, means: Floats, covariances: Floats) -> Floats
     """``(n, K)`` negative log densities."""
     roots = np.linalg.cholesky(covariances)
     constants = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1) + means.shape[1] * np.log(2 * np.pi) / 2
-    whiteners, costs = np.linalg.inv(roots).transpose(0, 2, 1), np.empty((len(points), len(means)))
-    for begin in range(0, len(points), 2048):  # stay within the cache
-        whitened = (points[begin : begin + 2048] - means[:, None]) @ whiteners
-        costs[begin : begin + 2048] = np.einsum("knd,knd->nk", whitened, whitened) / 2 + constants
+    whiteners, centre = np.linalg.inv(roots), means.mean(axis=0)  # near the data, so that little cancels
+    offsets = np.einsum("kij,kj->ki", whiteners, means - centre)
+    stacked, costs = whiteners.reshape(-1, means.shape[1]), np.empty((len(points), len(means)))
+    for begin in range(0, len(points), 1024):  # stay within the cache
+        whitened = stacked @ (points[begin : begin + 1024] - centre).T
+        whitened -= offsets.reshape(-1, 1)
+        whitened *= whitened
+        costs[begin : begin + 1024] = (whitened.reshape(*means.shape, -1).sum(axis=1) / 2 + constants[:, None]).T
     return costs

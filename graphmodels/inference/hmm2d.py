@@ -42,6 +42,7 @@ class HMM2D:
             np.zeros((2, n_paths), np.int32),
             np.zeros((n, n_paths), np.int32),
             np.zeros((n_paths, columns), np.int32),
+            np.zeros(2 * lanes.WIDTH),
         )
         paths.costs[1, 0] = 0
         around, labels = _tables(run), np.empty(n, np.int32)

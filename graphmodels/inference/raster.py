@@ -48,7 +48,7 @@ def neighbour_tables(width: int) -> Neighbours:
     return Neighbours(width, horizontal, vertical, diagonal, np.full((3, 4), np.nan))
 
 
-@subroutine
+@inline
 def _sum_factors(packed: Packed, a: int, b: int, width: int, table: Floats, source: Floats) -> None:
     """Make ``table`` the sum of the factors between two variables, either of which may be missing (-1)."""
     found, factor, end = 0, 0, 0
@@ -67,9 +67,14 @@ def _sum_factors(packed: Packed, a: int, b: int, width: int, table: Floats, sour
     if source[0] == offset and source[1] == weight and source[2] == stride and source[3] == sizes:
         return
     source[0], source[1], source[2], source[3] = offset, weight, stride, sizes
+    _fill_table(packed, a, b, width, table)
+
+
+@subroutine
+def _fill_table(packed: Packed, a: int, b: int, width: int, table: Floats) -> None:
     for at in range(0, width * width, WIDTH):
         lanes.store(table, at, 0.0)
-    for link in range(first, last):
+    for link in range(packed.first_link[max(a, 0)], packed.first_link[a + 1]):
         factor, end = packed.link_factor[link], packed.link_end[link]
         if packed.scope[end ^ 1] == b:
             count = n_states(packed, b)
@@ -138,7 +143,7 @@ def _add(matrix: Floats, other: Floats, at: int, step: int, n_rows: int, n_colum
             matrix[row * width + k] = np.inf
 
 
-@subroutine
+@inline
 def _normalise(matrix: Floats, n_rows: int, n_columns: int, width: int) -> float:
     """Take the soft minimum of all entries off each, and return it."""
     best, mass = lanes.full(np.inf), lanes.full(0.0)
@@ -219,6 +224,18 @@ class Survivors(NamedTuple):
     origin: Ints  # (2, paths): the path at the end of the row above from which each descends
     previous: Ints  # (cells, paths)
     row_above: Ints  # (paths, columns): the last full row of each of those
+    best: Floats  # two lanes of scratch
+
+
+@inline
+def _insert(cost: float, path: int, first: int, beam: int, costs: Floats, previous: Ints) -> None:
+    """Put an extension among one state's survivors, which are in order, if it beats the last."""
+    rank = first + beam - 1
+    if cost < costs[rank]:
+        while rank > first and cost < costs[rank - 1]:
+            costs[rank], previous[rank] = costs[rank - 1], previous[rank - 1]
+            rank -= 1
+        costs[rank], previous[rank] = cost, path
 
 
 @kernel
@@ -237,22 +254,25 @@ def viterbi(packed: Packed, n_columns: int, begin: int, stop: int, around: Neigh
         for path in range(n_paths):
             new[path] = np.inf
         count, first = n_states(packed, cell), packed.first_state[cell]
-        for path in range(n_paths):
-            if old[path] == np.inf:
-                continue
-            left, above = path // beam if column else 0, paths.row_above[origin[path], column]
-            so_far = old[path] + around.diagonal[left * width + above]
-            across, down = around.horizontal[left * width :], around.vertical[above * width :]
-            for own in range(count):
-                cost, rank = (
-                    so_far + across[own] + down[own] + packed.unary[first + own],
-                    own * beam + beam - 1,
+        for k in range(0, count, WIDTH):
+            least, source = lanes.full(np.inf), lanes.full(0.0)
+            for path in range(n_paths):
+                left = (path if beam == 1 else path // beam) if column else 0
+                above = paths.row_above[origin[path], column] if cell >= n_columns else 0
+                costs = lanes.load(around.horizontal, left * width + k) + lanes.load(around.vertical, above * width + k)
+                costs = (
+                    costs + lanes.load(packed.unary, first + k) + (old[path] + around.diagonal[left * width + above])
                 )
-                if cost < new[rank]:
-                    while rank > own * beam and cost < new[rank - 1]:
-                        new[rank], previous[rank] = new[rank - 1], previous[rank - 1]
-                        rank -= 1
-                    new[rank], previous[rank] = cost, path
+                source, least = lanes.where_below(costs, least, float(path), source), lanes.minimum(costs, least)
+                if beam > 1:
+                    lanes.store(paths.best, 0, costs)
+                    for own in range(k, min(k + WIDTH, count)):
+                        _insert(paths.best[own - k], path, own * beam, beam, new, previous)
+            if beam == 1:
+                lanes.store(paths.best, 0, least)
+                lanes.store(paths.best, WIDTH, source)
+                for own in range(k, min(k + WIDTH, count)):
+                    new[own], previous[own] = paths.best[own - k], int(paths.best[WIDTH + own - k])
         for path in range(n_paths):
             paths.origin[cell & 1, path] = origin[previous[path]]
 
