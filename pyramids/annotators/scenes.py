@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from graphmodels.arrays import Array, Floats, Ints, softmin
+from graphmodels.compiled.threads import single_threaded_blas
 from graphmodels.graph import FactorGraph
 from graphmodels.hmm2d.model import SpatialHMM
 from graphmodels.inference.api import get_solver, marginals, solve
@@ -188,7 +189,8 @@ class SceneAnnotator(ImageEstimator):
 
     def _log_scores(self, levels: Pyramid, observations: list[Floats]) -> list[float]:
         if self.resolutions == 1:
-            return [hmms[0].score(observations[0]) for hmms in self.hmms_]
+            with single_threaded_blas():
+                return [hmms[0].score(observations[0]) for hmms in self.hmms_]
         return [marginals(self._graph(index, levels, observations), _BP).log_z for index in range(len(self.hmms_))]
 
     def _facts(self) -> dict[str, Any]:
