@@ -7,7 +7,9 @@ from .annotators.spatial.annotator import SpatialHMMAnnotator as SpatialHMMAnnot
 from .annotators.spatial.scenes import SceneAnnotator as SceneAnnotator
 from .batch import annotate_files as annotate_files
 from .demo import composed_scenes as composed_scenes
-from .explorer import Explorer as Explorer
+from .explorer.widget import Explorer as Explorer
+from .explorer.workspace import Workspace as Workspace
+from .export import write_mask as write_mask
 from .features.deep import Dinov2 as Dinov2
 from .features.gabor import gabor_features as gabor_features
 from .features.histograms import histogram_features as histogram_features

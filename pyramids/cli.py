@@ -55,6 +55,9 @@ def _bands(context: click.Context, option: click.Parameter, text: str | None) ->
 def main() -> None:
     """Label images with graphical models."""
     logging.basicConfig(format="%(message)s")
+    log = logging.getLogger("pyramids")
+    click.get_current_context().call_on_close(functools.partial(log.setLevel, log.level))
+    log.setLevel(logging.INFO)
 
 
 @main.command()
@@ -65,9 +68,7 @@ def demo(output: Path) -> None:
     from pyramids.io.destinations import check_figure_output
 
     check_figure_output(output, "demo")
-    log = logging.getLogger("pyramids")
-    click.get_current_context().call_on_close(functools.partial(log.setLevel, log.level))
-    log.setLevel(logging.ERROR)
+    logging.getLogger("pyramids").setLevel(logging.ERROR)
     run_demo(output, click.echo)
 
 
@@ -305,7 +306,7 @@ def refine(
     from pyramids.annotators.examples import Example, decode, stored_of
     from pyramids.io.destinations import REFINED_NOTE, check_refined_output
     from pyramids.io.masks.legend import numbered
-    from pyramids.io.outputs import write_mask
+    from pyramids.io.outputs import write_classes
     from pyramids.pixels import ends_in_alpha
 
     refuse_to_overwrite(output, image, scores)
@@ -320,7 +321,7 @@ def refine(
         class_axis = -1  # the file says which axis holds its bands
     given: Any = {"logits" if logits else "probabilities": stored.picture()}
     found = pyr.refine(picture, **given, class_axis=class_axis, strength=strength, spacing=spacing)
-    write_mask(output, found, numbered(max(int(found.max()), 0) + 1), REFINED_NOTE)
+    write_classes(output, found, numbered(max(int(found.max()), 0) + 1), REFINED_NOTE)
     click.echo(f"Wrote {output}")
 
 

@@ -17,6 +17,7 @@ from PIL import Image
 import pyramids as pyr
 from pyramids import batch
 from pyramids.cli import main
+from pyramids.io import results
 from pyramids.jobs import map_items
 
 
@@ -146,7 +147,7 @@ def test_nothing_of_the_users_is_overwritten(fitted, dataset, tmp_path):
 
 
 def test_an_interrupted_run_resumes_but_another_model_starts_over(fitted, dataset, monkeypatch):
-    images, out, write = dataset / "images", dataset / "images/out", batch.write_mask
+    images, out, write = dataset / "images", dataset / "images/out", results.write_classes
 
     def interrupted(path, *arguments):
         if path.name == "7.png":
@@ -154,7 +155,7 @@ def test_an_interrupted_run_resumes_but_another_model_starts_over(fitted, datase
         write(path, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(batch, "write_mask", interrupted)
+        patch.setattr(results, "write_classes", interrupted)
         pyr.annotate_files(fitted["shmm"], [images], out)
     assert pyr.annotate_files(fitted["shmm"], [images], out) == batch.Report(5, 3)
     shutil.copy(images / "wide/1.png", images / "wide/0.png")
@@ -177,13 +178,13 @@ def die_once(marker, item):
 
 
 def kill_one_worker_at_the_third_mask(marker):
-    write = batch.write_mask
+    write = results.write_classes
 
     def dying(path, *arguments):
         die_once(marker, 5 if path.name == "6.png" else 0)
         write(path, *arguments)
 
-    batch.write_mask = dying
+    results.write_classes = dying
 
 
 def test_a_dask_cluster_gives_the_same_even_if_a_worker_is_killed(fitted, scenes, dataset, tmp_path):

@@ -13,7 +13,7 @@ from samples import COLOURS, HALVES, PICTURE, fit, put, with_palette
 import graphmodels as gm
 import pyramids as pyr
 from pyramids.annotators.examples import Example, decode
-from pyramids.io.outputs import write_mask
+from pyramids.io.outputs import write_classes
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_predictions_come_back_as_the_masks_were(kind, tmp_path):
     }[kind]
     paths = [put(tmp_path / f"{number}.png", mask) for number, mask in enumerate(saved)]
     model = fit(*paths)
-    write_mask(tmp_path / "out.png", model.annotate(PICTURE).indices(), model.legend_, None)
+    write_classes(tmp_path / "out.png", model.annotate(PICTURE).indices(), model.legend_, None)
     assert model.score([PICTURE] * 2, paths) == 1
     np.testing.assert_array_equal(pyr.read_image(tmp_path / "out.png"), pyr.read_image(paths[0]))
 

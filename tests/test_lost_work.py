@@ -20,10 +20,10 @@ import pyramids as pyr
 from pyramids import batch
 from pyramids.batch import Report
 from pyramids.cli import main
-from pyramids.io import destinations
+from pyramids.io import collection, destinations
 from pyramids.io.manifest import lock
 from pyramids.io.masks.legend import numbered
-from pyramids.io.outputs import read_note, write_mask
+from pyramids.io.outputs import read_note, write_classes
 from pyramids.jobs import map_items
 
 
@@ -128,8 +128,8 @@ def test_a_killed_runs_rows_are_made_up_for(photo, run, tmp_path, monkeypatch):
 
 
 def test_runs_at_the_same_time(photo, run, tmp_path, monkeypatch):
-    together, plan = threading.Barrier(3), batch._plan
-    monkeypatch.setattr(batch, "_plan", lambda sources: (together.wait(30), plan(sources))[1])
+    together, plan = threading.Barrier(3), batch.list_images
+    monkeypatch.setattr(batch, "list_images", lambda sources: (together.wait(30), plan(sources))[1])
     sources = [photo("x/a.png"), photo("y/a.png", 1), photo("z/b.png", 2)]
     with ThreadPoolExecutor(3) as pool:
         x, y, z = pool.map(run, sources)
@@ -157,7 +157,7 @@ def test_resuming_with_a_forest(scenes, photo, tmp_path):
 
 def test_no_common_drive(photo, run, monkeypatch):
     images = [PureWindowsPath(name) for name in ("C:/p/a.jpg", "D:/p/a.jpg", "//nas/scans/a.jpg")]
-    assert batch._output_names(images, [image.parent for image in images]) == ["C/p/a", "D/p/a", "nasscans/a"]
+    assert collection._output_names(images, [image.parent for image in images]) == ["C/p/a", "D/p/a", "nasscans/a"]
 
     def other_drive(*paths):
         raise ValueError("path is on mount 'C:', start on mount 'D:'")
@@ -197,7 +197,7 @@ def test_a_figure_replaces_only_its_own_kind(suffix, tmp_path):
 
 def test_a_refined_mask_replaces_only_another(photo, run, tmp_path):
     run(photo("a.png"))
-    write_mask(tmp_path / "refined.png", np.eye(4, dtype=int), numbered(2), destinations.REFINED_NOTE)
+    write_classes(tmp_path / "refined.png", np.eye(4, dtype=int), numbered(2), destinations.REFINED_NOTE)
     destinations.check_refined_output(tmp_path / "refined.png")
     for other in ("a.png", "out/a.png"):
         with pytest.raises(FileExistsError):

@@ -13,7 +13,7 @@ import pyramids as pyr
 from pyramids.annotators.examples import Example, stored_of
 from pyramids.io.images.stored import Stored
 from pyramids.io.masks.reader import decode_mask
-from pyramids.io.outputs import write_mask
+from pyramids.io.outputs import write_classes
 
 GREYS, PAINTS = np.uint8([0, 255, 128]), np.uint8([[0, 0, 0], [250, 170, 30], [70, 130, 180]])
 
@@ -283,5 +283,5 @@ def test_plots_follow_the_same_rule():
 def test_pixels_outside_a_written_mask_read_back_as_unlabelled(values, suffix, tmp_path):
     legend = fit(stripes(values), ignore=[] if values[0] == -5 else None).legend_
     path, indices = tmp_path / ("mask.tif" if values[0] == -5 else f"mask{suffix}"), stripes([0, -1, 1])
-    write_mask(path, indices, legend, None)
+    write_classes(path, indices, legend, None)
     np.testing.assert_array_equal(legend.encode(decode_mask(stored_of(path))), indices)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from pyramids.annotators.examples import Source, stored_of
 from pyramids.io.masks.legend import Legend, spelt
 from pyramids.io.masks.reader import BLANK, decode_mask
 from pyramids.io.masks.unlabelled import canvas_of, given_values
-from pyramids.structure.contraction import components
+from pyramids.structure.contraction import pieces_of
 from pyramids.structure.pyramid import Pyramid
 from pyramids.structure.sums import count_codes, sum_rows
 
@@ -49,6 +50,7 @@ class Annotation:
         valid: Where the image has data, unless that is everywhere.
         learner: Makes the graph again after a correction, if the model can learn from one.
         own_weights: The group weights that the user chose.
+        lower_bound: No labelling of the graph has a lower `energy`. -inf if the solver gives no bound.
 
     Examples:
         >>> import pyramids as pyr
@@ -70,19 +72,26 @@ class Annotation:
     valid: Bools | None = None
     learner: Learner | None = None
     own_weights: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    lower_bound: float = -math.inf
 
     @classmethod
-    def from_learner(cls, learner: Learner, legend: Legend, solver: SolverLike) -> "Annotation":
-        """Solve a learner's first graph. Estimators call this.
+    def of(cls, levels: Pyramid, graph: FactorGraph, legend: Legend, solver: SolverLike, **more: Any) -> "Annotation":
+        """Solve a graph. Estimators call this.
 
         Args:
-            learner: Makes the graph, from corrections or from None.
+            levels: Those whose regions are the graph's variables.
+            graph: To solve.
             legend: The classes.
             solver: What solves it.
+            **more: Other attributes.
         """
-        first = learner(None)
-        states = solve(first.graph, solver).labels
-        return cls(states=states, legend=legend, solver=solver, learner=learner, **first._asdict())
+        unsolved = cls(levels, graph, np.empty(0, np.int32), legend, solver, **more)
+        return unsolved._solved(unsolved, from_present=False)
+
+    @property
+    def energy(self) -> float:
+        """The total cost of these labels in ``graph``."""
+        return float(self.graph.energy(self.states[: self.graph.n_variables]))
 
     @functools.cached_property
     def corrections(self) -> Ints | None:
@@ -141,8 +150,7 @@ class Annotation:
         Args:
             level: 0 for the finest labelled level, 1 for the one above, and so on.
         """
-        classes, edges = self.classes(level), self.levels[level].edges
-        return self.paint(components(len(classes), edges[classes[edges[:, 0]] == classes[edges[:, 1]]]), level, -1)
+        return self.paint(pieces_of(self.classes(level), self.levels[level].edges), level, -1)
 
     def keywords(self) -> dict[str, float]:
         """The classes that occur, with their shares of the area, largest first."""
@@ -151,7 +159,7 @@ class Annotation:
     def explain(self, pixel: tuple[int, ...], level: int = 0) -> dict[str, Floats]:
         """Why this label? Each group's cost for each class of the region at a pixel, given all other labels.
 
-        Links between levels are split into ``parent`` and ``child``.
+        Links between levels are split into ``parent`` and ``child``. A ``correction`` forbids the other classes.
 
         Args:
             pixel: ``(row, column)``, or ``(plane, row, column)`` in a volume.
@@ -160,17 +168,16 @@ class Annotation:
         Returns:
             ``{group: (K,) costs}``. The class with the lowest total wins.
         """
-        region, offsets = int(self.levels.ancestors(0, level)[self.region_at(pixel)]), self.levels.offsets
-        graph, variable = (
-            self._conditioned if self.joint is None or level == 0 else self.joint,
-            offsets[level] + region,
-        )
+        variable = self.levels.offsets[level] + int(self.levels.ancestors(0, level)[self.region_at(pixel)])
+        graph = self.graph if self.joint is None or level == 0 else self.joint
         labels = self.states[: graph.n_variables]
         costs = graph.local_costs(variable, labels)
         for name in {"hierarchy", "pixel hierarchy"} & set(costs):
             upwards = graph.local_costs(variable, labels, axis=0)[name]
             costs["parent"] = costs.get("parent", 0) + upwards
             costs["child"] = costs.get("child", 0) + costs.pop(name) - upwards
+        if self.corrections is not None and (clamp := self._clamps[variable]) >= 0:
+            costs["correction"] = np.where(np.arange(len(self.legend)) == clamp, 0, np.inf)
         return {name: row[: len(self.legend)] for name, row in costs.items() if row.any()}
 
     def region_at(self, pixel: tuple[int, ...]) -> int:
@@ -208,7 +215,7 @@ class Annotation:
             ignore: The values of that mask that mean "no stroke", in place of the default rule. By default,
                 a 0 or 255 that fills most of the mask is the canvas, even if it is also a class.
         """
-        return self._solved(self._with_strokes(corrections, ignore), steady=True)
+        return self._solved(self._with_strokes(corrections, ignore), from_present=True)
 
     def solve(
         self,
@@ -229,7 +236,7 @@ class Annotation:
             graph=self.graph.with_weights(weights) if weights else self.graph,
             own_weights={**self.own_weights, **(weights or {})},
         )
-        return self._solved(changed._with_strokes(corrections) if corrections else changed, not (solver or weights))
+        return self._solved(changed._with_strokes(corrections) if corrections else changed, not solver)
 
     def paint(self, values: Array, level: int = 0, fill: Any = 0) -> Array:
         """Spread a value, or a row of values, from each region of a level over the image's own pixels.
@@ -251,14 +258,15 @@ class Annotation:
         rows = [(name, f"{share:.1%}") for name, share in self.keywords().items()]
         return html_table(f"Annotation of {self.levels[0].n_regions:,} regions", ("keyword", "area"), rows, len(rows))
 
-    def _solved(self, changed: "Annotation", steady: bool) -> "Annotation":
-        """``changed`` with its graph solved. If ``steady`` and the graph is this one, from the present labels."""
+    def _solved(self, changed: "Annotation", from_present: bool) -> "Annotation":
+        """``changed`` with its graph solved: if asked, and if it has the same regions, from the present labels."""
         n_variables = changed.graph.n_variables
-        start = self.states[:n_variables] if steady and changed.graph is self.graph else None
-        states = solve(changed._conditioned, changed.solver, init=start).labels.ravel()
+        start = self.states[:n_variables] if from_present and changed.levels is self.levels else None
+        solution = solve(changed._conditioned, changed.solver, init=start)
+        states = solution.labels.ravel()
         if self.joint is not None:
             states = changed._carried_up(np.concatenate([states, self.states[n_variables:]]))
-        return dataclasses.replace(changed, states=states)
+        return dataclasses.replace(changed, states=states, lower_bound=solution.lower_bound)
 
     def _with_strokes(self, corrections: Mapping[tuple[int, ...], Any] | Source, ignore: Any = None) -> "Annotation":
         """With more corrections, and the graph that a learner makes of them all. The states are out of date."""

@@ -393,7 +393,7 @@ def _common_channels(surveys: list[_Survey]) -> int:
 def _log_choice(legend: Legend, surveys: list[MaskSurvey]) -> None:
     left_out = {value for survey in surveys for value in survey.mask.values[legend.classify(survey.mask) < 0].tolist()}
     unlabelled = ", ".join(spelt(value, legend.coloured) for value in sorted(left_out))
-    log.warning("Classes: %s. Unlabelled: %s.", ", ".join(legend.names), unlabelled or "nothing")
+    log.info("Classes: %s. Unlabelled: %s.", ", ".join(legend.names), unlabelled or "nothing")
 
 
 def _predict(model: MaskAnnotator, example: Example) -> Array:

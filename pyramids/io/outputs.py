@@ -25,7 +25,7 @@ def mask_suffix(legend: Legend, n_axes: int) -> str:
 
 
 def as_written(indices: Ints, legend: Legend) -> tuple[Array, int | None]:
-    """The pixels that `write_mask` stores, and the value that it gives to those of index -1, if there are any."""
+    """The pixels that `write_classes` stores, and the value that it gives to those of index -1, if there are any."""
     mask, nodata = legend.decode(indices), None
     is_small = not legend.coloured and 0 <= legend.values[0] <= legend.values[-1] < 2**16
     if (outside := indices < 0).any():
@@ -36,27 +36,41 @@ def as_written(indices: Ints, legend: Legend) -> tuple[Array, int | None]:
     return mask, nodata
 
 
-def write_mask(path: Path, indices: Ints, legend: Legend, note: dict[str, Any] | None) -> None:
+def write_classes(path: Path, indices: Ints, legend: Legend, note: dict[str, Any] | None) -> None:
     """Write class indices in the user's own values: colours, or ids with a palette where they fit a byte.
 
     Pixels of index -1 get a value that no class has, and the file declares it as no-data.
     """
     mask, nodata = as_written(indices, legend)
-    if path.suffix.lower() in TIFF_SUFFIXES:
+    palette = None
+    if mask.dtype == np.uint8 and not legend.coloured:
+        palette = np.zeros((256, 3), np.uint8)
+        palette[legend.values] = legend.colours
+    write_pixels(path, mask, indices.ndim, note, nodata, palette)
+
+
+def write_pixels(
+    path: Path, mask: Array, n_axes: int, note: dict[str, Any] | None, nodata: int | None, palette: Array | None = None
+) -> None:
+    """Write ids or colours as they are, in the format that the path names."""
+    is_coloured, suffix = mask.ndim > n_axes, path.suffix.lower()
+    if suffix in TIFF_SUFFIXES:
         import tifffile
 
         from pyramids.io.images.tiff import NODATA_TAG
 
         with replacing(path) as file:
-            kind = "rgb" if legend.coloured else "minisblack"
+            kind = "rgb" if is_coloured else "minisblack"
             tags = [] if nodata is None else [(NODATA_TAG, "s", 0, str(nodata), True)]
-            metadata = {_KEY: note, "axes": "ZYX"[-indices.ndim :] + "S" * legend.coloured}
+            metadata = {_KEY: note, "axes": "ZYX"[-n_axes:] + "S" * is_coloured}
             tifffile.imwrite(file, mask, photometric=kind, compression="zlib", metadata=metadata, extratags=tags)
         return
+    if suffix != ".png":
+        raise ValueError(f"{path} is not named as a mask. End its name with .png or .tif, which keep every value.")
+    if n_axes != 2 or mask.dtype not in (np.uint8, np.uint16):
+        raise ValueError(f"A PNG holds one plane of ids from 0 to 65,535. Name it {path.with_suffix('.tif').name}.")
     picture = Image.fromarray(mask)
-    if picture.mode == "L":
-        palette = np.zeros((256, 3), np.uint8)
-        palette[legend.values] = legend.colours
+    if palette is not None:
         picture.putpalette(palette.tobytes())
     _write_png(path, picture, note, nodata)
 

@@ -186,3 +186,8 @@ def _contract(
         new_edges[place, 0], new_edges[place, 1], seen[uint32(high)] = low, high, place
         count += not repeat
     return count
+
+
+def pieces_of(labels: Ints, edges: Ints) -> Ints:
+    """Number the connected pieces in which all regions have one label."""
+    return components(len(labels), edges[labels[edges[:, 0]] == labels[edges[:, 1]]])

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -11,6 +12,14 @@ from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import in_threads, kernel, spans
 
 Window = tuple[slice, ...]
+
+
+class Tile(NamedTuple):
+    """A piece of an image."""
+
+    window: Window  # what is looked at
+    core: Window  # the part of the image that it answers for
+    inner: Window  # that part, within the window
 
 
 def resized(image: Floats, zoom: float) -> Floats:
@@ -36,17 +45,20 @@ def snapped(regions: Ints, small: Floats, image: Floats) -> Ints:
     return full
 
 
-def tiles(shape: tuple[int, ...], most_pixels: float) -> Iterator[tuple[Window, Window, Window]]:
-    """Overlapping pieces: each one's window, the part of the image it answers for, and that part within it."""
-    longest = tile_shape(shape, most_pixels)
+def tiles(shape: tuple[int, ...], most_pixels: float) -> Iterator[Tile]:
+    """The squarest overlapping pieces of at most that many pixels."""
+    return tiles_of_shape(shape, tile_shape(shape, most_pixels))
+
+
+def tiles_of_shape(shape: tuple[int, ...], longest: Sequence[int]) -> Iterator[Tile]:
+    """Overlapping pieces with sides of at most these lengths."""
     axes = []
     for size, side in zip(shape, longest):
         margin = side // 16 if side < size else 0
         cuts = np.linspace(0, size, math.ceil(size / (side - 2 * margin)) + 1).astype(int).tolist()
         axes.append([(max(a - margin, 0), a, b, min(b + margin, size)) for a, b in itertools.pairwise(cuts)])
     for piece in itertools.product(*axes):
-        window, core, inner = zip(*((slice(s, e), slice(a, b), slice(a - s, b - s)) for s, a, b, e in piece))
-        yield window, core, inner
+        yield Tile(*zip(*((slice(s, e), slice(a, b), slice(a - s, b - s)) for s, a, b, e in piece)))
 
 
 def tile_shape(shape: tuple[int, ...], most_pixels: float) -> list[int]:

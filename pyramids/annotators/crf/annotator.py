@@ -9,26 +9,26 @@ import numpy as np
 from graphmodels import SolverLike, get_solver
 from graphmodels.arrays import Array, Floats, Ints
 from graphmodels.compiled import single_threaded_blas
-from pyramids.annotators.annotation import Annotation, Learner
+from pyramids.annotators.annotation import Annotation
 from pyramids.annotators.base import MaskAnnotator
 from pyramids.annotators.crf import views
+from pyramids.annotators.crf.corrections import Correction
 from pyramids.annotators.crf.from_keywords import fit_to_keywords
 from pyramids.annotators.crf.from_masks import fit_to_masks
 from pyramids.annotators.crf.learners import MaskLearner, StrokeLearner
 from pyramids.annotators.crf.pixel_level import PixelLevel, pixel_solver
 from pyramids.annotators.crf.stage import QUICK_SOLVER, Draft, Stage, apply_stages
-from pyramids.annotators.crf.strokes.canvas import Canvas
+from pyramids.annotators.crf.strokes.canvas import Canvas, Viewpoint
 from pyramids.annotators.crf.strokes.model import StrokeModel
 from pyramids.annotators.crf.strokes.training import digest_of, fit_to_strokes, stored_strokes
 from pyramids.annotators.crf.upper_level import UpperLevel
 from pyramids.annotators.crf.weights import Calibration, Weights
 from pyramids.annotators.examples import Example, Source, is_one_image, pair_up
 from pyramids.annotators.keywords import Keywords
-from pyramids.features.context import Frame
 from pyramids.features.descriptor import Descriptor
 from pyramids.models.relations import RELATIONS
 from pyramids.structure.pyramid import Pyramid
-from pyramids.structure.resampling import Window, tiles
+from pyramids.structure.resampling import Tile, Window, tiles, tiles_of_shape
 
 FACTORS = ("contrast", "boundary", "hierarchy", "geodesic")
 _TILE_REGIONS = 40_000
@@ -49,6 +49,8 @@ class Annotator(MaskAnnotator):
         detail: Whether pixels are classified too. By default the masks decide; with strokes, they are.
         rebuild: Rebuild the upper level from a first labelling, and classify its regions.
         region_size: The pixels in a region, on average. By default it follows the images.
+        working_pixels: A 2-D image with over twice as many pixels is shrunk to this many, and its borders are then
+            moved back onto the full image's edges. By default that is done only where position matters.
         position: Whether place and direction in the image mean anything. By default the masks decide.
         max_samples: The most training regions that are kept. A lower number also shortens the pixels' training.
         spacing: The size of a voxel along each axis. Three values declare volumes.
@@ -71,6 +73,7 @@ class Annotator(MaskAnnotator):
     descriptor_: Descriptor
     stages_: list[Stage]
     stroke_model_: StrokeModel | None
+    corrections_: list[Correction]
 
     def __init__(
         self,
@@ -82,6 +85,7 @@ class Annotator(MaskAnnotator):
         detail: bool | None = None,
         rebuild: bool = True,
         region_size: float | None = None,
+        working_pixels: float | None = None,
         position: bool | None = None,
         max_samples: int = 350_000,
         spacing: Sequence[float] | None = None,
@@ -95,6 +99,7 @@ class Annotator(MaskAnnotator):
         self.solver, self.features, self.classifier = solver, features, classifier
         self.factors, self.detail, self.rebuild = factors, detail, rebuild
         self.region_size, self.position, self.max_samples, self.spacing = region_size, position, max_samples, spacing
+        self.working_pixels = working_pixels
         self.class_names, self.ignore, self.channel_axis = class_names, ignore, channel_axis
         self.n_jobs, self.verbose, self.random_state = n_jobs, verbose, random_state
 
@@ -178,9 +183,12 @@ class Annotator(MaskAnnotator):
         get_solver(self._solver, "minimise")
         if unknown := set(self.factors) - {*FACTORS, *RELATIONS}:
             raise ValueError(f"Unknown factors {sorted(unknown)}. Choose from {', '.join(FACTORS + RELATIONS)}.")
-        if not (self.region_size is None or self.region_size >= 1) or self.max_samples < 1:
-            raise ValueError("region_size and max_samples must be at least 1.")
-        self.working_pixels_, self.stages_, self.stroke_model_ = None, [], None
+        if any(
+            size is not None and not size >= 1 for size in (self.region_size, self.working_pixels, self.max_samples)
+        ):
+            raise ValueError("region_size, working_pixels and max_samples must be at least 1.")
+        self.working_pixels_ = self.working_pixels if self.n_axes == 2 else None
+        self.stages_, self.stroke_model_, self.corrections_ = [], None, []
         for name in ("descriptor_", "_canvases"):
             self.__dict__.pop(name, None)
 
@@ -194,11 +202,16 @@ class Annotator(MaskAnnotator):
 
     @property
     def _tile_pixels(self) -> float:
-        if self.stroke_model_ is not None:
+        if not hasattr(self, "descriptor_"):  # it learns from strokes
             return views.TILE_PIXELS
         return min(
             views.TILE_PIXELS, max(_TILE_REGIONS * self.descriptor_.region_size, 2 * (self.working_pixels_ or 0))
         )
+
+    def _tiles(self, shape: tuple[int, ...]) -> list[Tile]:
+        """An image that must keep its scale, and is too large for one graph, is labelled in tiles."""
+        is_one = self.working_pixels_ or math.prod(shape) <= 2 * self._tile_pixels
+        return list(tiles_of_shape(shape, shape) if is_one else tiles(shape, self._tile_pixels))
 
     def _feature_map(self, image: Floats) -> Floats | None:
         if self.features is None:
@@ -209,63 +222,68 @@ class Annotator(MaskAnnotator):
         return found
 
     def _annotate(self, image: Floats, roi: Any = None, superpixels: Any = None) -> Annotation:
-        shape = image.shape[:-1]
-        if self.stroke_model_ is not None:
-            digest = digest_of(image)
-            return self._from_strokes(
-                image, digest, stored_strokes(self.stroke_model_, digest, shape), roi, superpixels
-            )
-        small = views.shrunk(image, self.working_pixels_) if roi is None and superpixels is None else image
-        frame = views.frame_of(views.whole(small.shape[:-1]), small.shape[:-1])
-        return self._from_stages(small, frame, None if small is image else image, roi, superpixels)
+        whole = views.whole(image.shape[:-1])
+        if self.stroke_model_ is None:
+            return self._solved(self._mask_learner(image, whole, roi, superpixels))
+        digest, is_whole = digest_of(image), roi is None and superpixels is None
+        scaled = views.Scaled.of(image, self.working_pixels_ if is_whole else None)
+        canvas: Canvas | None = getattr(self, "_canvases", {}).get(digest) if is_whole else None
+        canvas = canvas or self._canvas(self.stroke_model_.viewpoint, scaled, roi, superpixels)
+        strokes = stored_strokes(self.stroke_model_, digest, image.shape[:-1])
+        return self._solved(self._stroke_learner(canvas, scaled, digest, strokes, is_whole, superpixels is None))
 
-    def _from_stages(
-        self, image: Floats, frame: Frame, full_image: Floats | None = None, roi: Any = None, superpixels: Any = None
-    ) -> Annotation:
-        feature_map = self._feature_map(image)
+    def _mask_learner(self, image: Floats, window: Window, roi: Any = None, superpixels: Any = None) -> MaskLearner:
+        piece = np.ascontiguousarray(image[window])
+        scaled = views.Scaled.of(piece, self.working_pixels_ if roi is None and superpixels is None else None)
+        small, feature_map = scaled.image, self._feature_map(scaled.image)
+        frame = views.frame_of(window, (image if small is piece else small).shape[:-1])
         stages, pixel_level = self.stages_, None
         if isinstance(last := stages[-1], PixelLevel):
             # The user's own superpixels are the finest level.
             stages, pixel_level = (stages[:-1], last) if superpixels is None else (stages[:-2], None)
         with single_threaded_blas():
-            found = self.descriptor_(image, feature_map, frame, self.spacing, roi, superpixels)
-            draft = apply_stages(stages, Draft(image, found, Pyramid([found.level]), self._solver, self.spacing))
-        return self._solved(MaskLearner(draft, pixel_level, full_image), pixel_level is not None)
+            found = self.descriptor_(small, feature_map, frame, self.spacing, roi, superpixels)
+            draft = apply_stages(stages, Draft(small, found, Pyramid([found.level]), self._solver, self.spacing))
+        return MaskLearner(draft, pixel_level, scaled, self.corrections_)
 
-    def _from_strokes(
-        self, image: Floats, digest: str, strokes: Ints | None, roi: Any = None, superpixels: Any = None
-    ) -> Annotation:
+    def _canvas(self, viewpoint: Viewpoint, scaled: views.Scaled, roi: Any = None, superpixels: Any = None) -> Canvas:
+        return viewpoint.canvas(scaled.image, self._feature_map(scaled.image), self.spacing, roi, superpixels)
+
+    def _stroke_learner(
+        self,
+        canvas: Canvas,
+        scaled: views.Scaled,
+        digest: str,
+        strokes: Ints | None,
+        is_whole: bool = True,
+        may_have_pixels: bool = True,
+    ) -> StrokeLearner:
         assert self.stroke_model_ is not None
-        canvas: Canvas | None = getattr(self, "_canvases", {}).get(digest)
-        is_whole = roi is None and superpixels is None
-        if canvas is None or not is_whole:
-            feature_map = self._feature_map(image)
-            with single_threaded_blas():
-                canvas = self.stroke_model_.viewpoint.canvas(image, feature_map, self.spacing, roi, superpixels)
-        factors = [*self.factors, *["pixels"] * (self.detail is not False and superpixels is None)]
-        learner = StrokeLearner(self.stroke_model_, canvas, digest, strokes, factors, self._solver, is_whole)
-        return self._solved(learner, "pixels" in factors)
+        factors = [*self.factors, *["pixels"] * (self.detail is not False and may_have_pixels)]
+        strokes = None if strokes is None else scaled.strokes(strokes)
+        return StrokeLearner(self.stroke_model_, canvas, scaled, digest, strokes, factors, self._solver, is_whole)
 
-    def _solved(self, learner: Learner, has_pixels: bool) -> Annotation:
-        solver = pixel_solver(len(self.legend_)) if has_pixels and self.solver is None else self._solver
-        return Annotation.from_learner(learner, self.legend_, solver)
+    def _solved(self, learner: MaskLearner | StrokeLearner, strokes: Ints | None = None) -> Annotation:
+        solver = pixel_solver(len(self.legend_)) if learner.has_pixels and self.solver is None else self._solver
+        drawn = learner(strokes)._asdict()
+        return Annotation.of(legend=self.legend_, solver=solver, learner=learner, strokes=strokes, **drawn)
 
     def _per_pixel(self, image: Floats, read: Callable[[Annotation], Array]) -> Array:
-        """An image that must keep its scale, and is too large for one graph, is labelled in tiles."""
-        shape = image.shape[:-1]
-        if self.working_pixels_ or math.prod(shape) <= 2 * self._tile_pixels:
+        shape, stroke_model = image.shape[:-1], self.stroke_model_
+        if len(pieces := self._tiles(shape)) == 1:
             return read(self._annotate(image))
-        strokes = None if self.stroke_model_ is None else stored_strokes(self.stroke_model_, digest_of(image), shape)
+        strokes = None if stroke_model is None else stored_strokes(stroke_model, digest_of(image), shape)
 
-        def annotated(window: Window) -> Annotation:
-            piece = np.ascontiguousarray(image[window])
-            if self.stroke_model_ is None:
-                return self._from_stages(piece, views.frame_of(window, shape))
-            return self._from_strokes(piece, "", None if strokes is None else strokes[window])
+        def learner(window: Window) -> MaskLearner | StrokeLearner:
+            if stroke_model is None:
+                return self._mask_learner(image, window)
+            scaled = views.Scaled.of(np.ascontiguousarray(image[window]), None)
+            canvas = self._canvas(stroke_model.viewpoint, scaled)
+            return self._stroke_learner(canvas, scaled, "", None if strokes is None else strokes[window])
 
         whole = None
-        for window, core, inner in tiles(shape, self._tile_pixels):
-            values = read(annotated(window))
+        for window, core, inner in pieces:
+            values = read(self._solved(learner(window)))
             whole = np.empty(shape + values.shape[len(shape) :], values.dtype) if whole is None else whole
             whole[core] = values[inner]
         assert whole is not None

@@ -1,5 +1,6 @@
 """How far regions lie from anything in the training images. A classifier is sure of itself even there."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Self
 
@@ -43,6 +44,11 @@ class Familiarity:
         others = shuffled[count:] if len(shuffled) > count else shuffled
         reach = np.percentile(distances(others, shuffled[:count]).min(axis=1), 90)
         return cls(shuffled[:count], spread, max(float(reach), 0.5))
+
+    def including(self, rows: Floats) -> Self:
+        """With the regions of one more training image."""
+        added = rows[:: 1 + 3 * len(rows) // _PROTOTYPES] / self.spread
+        return dataclasses.replace(self, prototypes=np.concatenate([self.prototypes, added]))
 
     def apply(self, draft: Draft) -> Draft:
         return draft if draft.fold is not None else draft.replace(doubt=self.novelty(_looks(draft)))

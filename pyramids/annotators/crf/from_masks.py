@@ -113,7 +113,8 @@ def settle_features(
     if position is None:
         some = [each for each in examples if each.mask is not None][: int(np.clip(_VIEW_PIXELS // pixels, 12, 100))]
         position = choices.position_matters(np.array(list(model._map(_band_counts, some, "layout", threads=True))))
-    model.working_pixels_ = min(pixels, _PHOTO_PIXELS) if position and model.n_axes == 2 else None
+    if position and model.n_axes == 2 and model.working_pixels_ is None:
+        model.working_pixels_ = min(pixels, _PHOTO_PIXELS)
     pixels = min(model.working_pixels_ or pixels, views.TILE_PIXELS)
     probes = [
         _piece(model, example, views.TILE_PIXELS, rng)

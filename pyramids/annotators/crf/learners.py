@@ -1,21 +1,22 @@
 """One image's cached features, from which its graph is made again after each correction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from graphmodels import SolverLike
-from graphmodels.arrays import Floats, Ints
+from graphmodels.arrays import Ints
 from graphmodels.compiled import single_threaded_blas
 from pyramids.annotators.annotation import Redrawn
-from pyramids.annotators.crf.corrections import with_corrections
+from pyramids.annotators.crf.corrections import Correction, correction_of, with_corrections
 from pyramids.annotators.crf.pixel_level import PixelLevel
 from pyramids.annotators.crf.stage import Draft
 from pyramids.annotators.crf.strokes.canvas import Canvas
 from pyramids.annotators.crf.strokes.lessons import lesson_of
 from pyramids.annotators.crf.strokes.model import StrokeModel
-from pyramids.structure.resampling import snapped
+from pyramids.annotators.crf.views import Scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,22 +26,32 @@ class MaskLearner:
     Attributes:
         draft: Before the level of pixels is added.
         pixel_level: The stage that adds it, if the model has one.
-        full_image: The image, if the draft is of a shrunken copy.
+        scaled: The image.
+        corrections: Those that the model has learnt from, on any image.
     """
 
     draft: Draft
     pixel_level: PixelLevel | None
-    full_image: Floats | None
+    scaled: Scaled
+    corrections: Sequence[Correction]
+
+    @property
+    def has_pixels(self) -> bool:
+        return self.pixel_level is not None
 
     def __call__(self, strokes: Ints | None) -> Redrawn:
-        draft = self.draft
+        draft, corrections = self.draft, list(self.corrections)
         with single_threaded_blas():
             if strokes is not None:
-                draft = with_corrections(draft, _shrunk_strokes(strokes, draft.found.level.image_shape))
+                draft = draft.replace(strokes=self.scaled.strokes(strokes))
+                corrections.append(self.correction(strokes))
+            draft = with_corrections(draft, corrections)
             draft = draft if self.pixel_level is None else self.pixel_level.apply(draft)
-        if self.full_image is None:
-            return _redrawn(draft)
-        return _redrawn(draft, snapped(draft.levels[0].label_image(), draft.image, self.full_image))
+        return _redrawn(draft, self.scaled)
+
+    def correction(self, strokes: Ints) -> Correction:
+        """What strokes on this image teach."""
+        return correction_of(self.draft, self.scaled.strokes(strokes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +61,9 @@ class StrokeLearner:
     Attributes:
         model: As it was trained.
         canvas: The image's features.
+        scaled: The image.
         digest: The image's.
-        strokes: Those on this image that the model was trained on, if any.
+        strokes: Those on this image that the model was trained on, if any, at the working size.
         factors: The groups that may be used.
         solver: For the graph over the regions.
         is_whole: False with a region of interest or superpixels, which may hide some of those strokes.
@@ -59,18 +71,24 @@ class StrokeLearner:
 
     model: StrokeModel
     canvas: Canvas
+    scaled: Scaled
     digest: str
     strokes: Ints | None
     factors: Any
     solver: SolverLike
     is_whole: bool
 
+    @property
+    def has_pixels(self) -> bool:
+        return "pixels" in self.factors
+
     def __call__(self, strokes: Ints | None) -> Redrawn:
         model = self.model
         with single_threaded_blas():
             match = model.match(self.canvas.rows) if self.strokes is None else None
             if strokes is None:
-                return _redrawn(model.draft(self.canvas, self.strokes, match, self.factors, self.solver))
+                return _redrawn(model.draft(self.canvas, self.strokes, match, self.factors, self.solver), self.scaled)
+            strokes = self.scaled.strokes(strokes)
             strokes = strokes if self.strokes is None else np.where(strokes >= 0, strokes, self.strokes)
             known = [each.cohesion for each in model.lessons if each.image == self.digest and each.cohesion >= 0]
             name = self.digest if self.is_whole else f"part of {self.digest}"  # a part adds to the image's own lesson
@@ -79,20 +97,11 @@ class StrokeLearner:
             model = model.with_lesson(lesson if match is None else lesson.matched(*match))
             # Corrections alone do not mark every object, so being far from them says nothing.
             factors = set(self.factors) - {"geodesic"} if self.strokes is None else self.factors
-            return _redrawn(model.draft(self.canvas, strokes, match, factors, self.solver))
+            return _redrawn(model.draft(self.canvas, strokes, match, factors, self.solver), self.scaled)
 
 
-def _redrawn(draft: Draft, pixel_regions: Ints | None = None) -> Redrawn:
+def _redrawn(draft: Draft, scaled: Scaled) -> Redrawn:
     doubt = draft.doubt
     if doubt is not None and "pixel unary" in draft.groups:
         doubt = doubt[draft.levels[1].parents_below]
-    return Redrawn(draft.levels, draft.graph, doubt, pixel_regions)
-
-
-def _shrunk_strokes(strokes: Ints, shape: tuple[int, ...]) -> Ints:
-    """No stroke is lost, however thin."""
-    if strokes.shape == shape:
-        return strokes
-    small, drawn = np.full(shape, -1, np.int32), np.nonzero(strokes >= 0)
-    small[tuple(place * new // old for place, new, old in zip(drawn, shape, strokes.shape))] = strokes[drawn]
-    return small
+    return Redrawn(draft.levels, draft.graph, doubt, scaled.pixel_regions(draft.levels[0]))

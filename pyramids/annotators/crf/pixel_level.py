@@ -35,8 +35,10 @@ class PixelLevel:
 
 
 def with_pixels(draft: Draft, costs: Floats, classes: Ints, free: Bools, links: Floats, boundary: float) -> Draft:
-    """A draft whose graph has a level of pixels. Those under strokes are always variables of their own."""
-    free = free if draft.strokes is None else free | (draft.strokes >= 0)
+    """A draft whose graph has a level of pixels. Those under strokes share no variable with any others."""
+    if draft.strokes is not None:
+        is_drawn = draft.strokes >= 0
+        classes, free = np.where(is_drawn, len(costs) + draft.strokes, classes), free & ~is_drawn
     levels = with_pixel_level(draft.levels, classes, free, draft.spacing)
     # A region stands for all its pixels, and knows more than they do, so it must outweigh them.
     groups = moved_up(draft.graph.groups, levels[0], _REGION_SAY * float(draft.levels[0].sizes.mean()))

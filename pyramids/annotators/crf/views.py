@@ -7,7 +7,8 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints
 from pyramids.features.context import Frame
-from pyramids.structure.resampling import Window, nearest, resized, tile_shape
+from pyramids.structure.level import Level
+from pyramids.structure.resampling import Window, nearest, resized, snapped, tile_shape
 
 TILE_PIXELS = 1_200_000
 
@@ -18,6 +19,30 @@ class View(NamedTuple):
     image: Floats
     truth: Ints
     frame: Frame
+
+
+class Scaled(NamedTuple):
+    """An image at the size that a model works at, and as it was given. They are one array unless it was shrunk."""
+
+    image: Floats
+    full_image: Floats
+
+    @classmethod
+    def of(cls, image: Floats, working_pixels: float | None) -> "Scaled":
+        return cls(shrunk(image, working_pixels), image)
+
+    def strokes(self, strokes: Ints) -> Ints:
+        """Strokes on the full image, at the working size. None is lost, however thin."""
+        shape = self.image.shape[:-1]
+        if strokes.shape == shape:
+            return strokes
+        small, drawn = np.full(shape, -1, np.int32), np.nonzero(strokes >= 0)
+        small[tuple(place * new // old for place, new, old in zip(drawn, shape, strokes.shape))] = strokes[drawn]
+        return small
+
+    def pixel_regions(self, level: Level) -> Ints | None:
+        """A level's region for each pixel of the full image, if that was shrunk."""
+        return None if self.image is self.full_image else snapped(level.label_image(), self.image, self.full_image)
 
 
 def shrunk(image: Floats, working_pixels: float | None) -> Floats:

@@ -185,7 +185,7 @@ class HMRFAnnotator(MaskAnnotator):
         joint = to_factor_graph(levels, costs, **self._weights)
         joint = self._with_relations(joint, levels) if self.tables_ else joint
         if self.schedule == "joint":
-            return Annotation(levels, joint, solve(joint, self.solver).labels, self.legend_, self.solver)
+            return Annotation.of(levels, joint, self.legend_, self.solver)
         *_, (graph, labels) = self.passes(levels, costs)
         return Annotation(levels, graph, np.concatenate(labels), self.legend_, self.solver, joint=joint)
 

@@ -10,8 +10,8 @@ LAYOUTS = {
     "Annotator": Layout(
         "pyramids:Annotator",
         f"{_INPUTS} solver features classifier factors detail rebuild region_size position max_samples spacing "
-        "random_state",
-        f"{_SURVEY} working_pixels_ descriptor_ stages_ stroke_model_",
+        "working_pixels random_state",
+        f"{_SURVEY} working_pixels_ descriptor_ stages_ stroke_model_ corrections_",
     ),
     "HMRFAnnotator": Layout(
         "pyramids:HMRFAnnotator",
@@ -63,6 +63,7 @@ LAYOUTS = {
     "ParentClassifier": Layout(f"{_CRF}.upper_level:ParentClassifier", "classifiers"),
     "LearntTables": Layout(f"{_CRF}.upper_level:LearntTables", "tables"),
     # What Annotator learns from strokes
+    "Correction": Layout(f"{_CRF}.corrections:Correction", "features classes errors"),
     "StrokeModel": Layout(
         f"{_CRF}.strokes.model:StrokeModel",
         "viewpoint strokes scaling exposures familiarity lessons learnt classifier seed",

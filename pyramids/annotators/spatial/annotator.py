@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graphmodels import SolverLike, SpatialHMM, get_solver, solve
+from graphmodels import SolverLike, SpatialHMM, get_solver
 from graphmodels.arrays import Floats
 from pyramids.annotators.annotation import Annotation
 from pyramids.annotators.base import MaskAnnotator
@@ -78,5 +78,4 @@ class SpatialHMMAnnotator(MaskAnnotator):
         if roi is not None or superpixels is not None:
             raise ValueError("A spatial HMM labels a whole grid of blocks. For roi or superpixels, use Annotator.")
         blocks, observations = observe(image, self.block_size, self.features)
-        graph = self.hmm_.factor_graph(observations)
-        return Annotation(Pyramid([blocks]), graph, solve(graph, self.solver).labels.ravel(), self.legend_, self.solver)
+        return Annotation.of(Pyramid([blocks]), self.hmm_.factor_graph(observations), self.legend_, self.solver)

@@ -237,11 +237,14 @@ class SceneAnnotator(ImageEstimator):
         graph, solver = self._graph(best, levels, observations), self.solver
         if self.resolutions > 1 and solver == "hmm2d":
             solver = _BP
-        states = solve(graph, solver).labels.ravel()
+        solution = solve(graph, solver)
+        states = solution.labels.ravel()
         categories = self.classes_.tolist()
         annotation = None
         if self.has_keywords_:
-            annotation = Annotation(levels, graph, states, self.legend_, solver).within(prepared.valid)
+            annotation = Annotation(
+                levels, graph, states, self.legend_, solver, valid=prepared.valid, lower_bound=solution.lower_bound
+            )
         finest = levels.split(states)[0].reshape(levels[0].shape)
         return Scene(categories[best], dict(zip(categories, scores)), finest, graph, annotation)
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from graphmodels.arrays import Floats, Ints
-from graphmodels.compiled import in_threads
+from graphmodels.compiled import in_threads, single_threaded_blas
 from pyramids.features.channels import channel_planes
 from pyramids.features.context import surroundings
 from pyramids.features.descriptor import from_region_size, group_means
@@ -97,7 +97,8 @@ class Viewpoint:
     ) -> Canvas:
         """Describe a prepared image."""
         reduced = None if feature_map is None or self.deep is None else self.deep(feature_map)
-        return _canvas(image, reduced, self.channels, self.region_size, spacing, roi, superpixels)
+        with single_threaded_blas():
+            return _canvas(image, reduced, self.channels, self.region_size, spacing, roi, superpixels)
 
 
 def _canvas(

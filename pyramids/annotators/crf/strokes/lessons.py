@@ -17,7 +17,7 @@ from pyramids.annotators.crf.kernel_regression import (
 )
 from pyramids.annotators.crf.strokes.canvas import Canvas, moments_of
 from pyramids.annotators.region_classifier import majority
-from pyramids.structure.contraction import components
+from pyramids.structure.contraction import pieces_of
 from pyramids.structure.sums import count_codes
 
 N_FOLDS = 3
@@ -58,6 +58,12 @@ class Lesson:
         return dataclasses.replace(
             self, rows=self.rows * gain + shift, pixels=self.pixels * gain[:count] + shift[:count]
         )
+
+    def widened(self, n_classes: int) -> Self:
+        """For a model that has gained classes. They count as being as far away as the farthest."""
+        added = n_classes - self.geodesic.shape[1]
+        farthest = self.geodesic.max(axis=1, keepdims=True).repeat(added, axis=1)
+        return dataclasses.replace(self, geodesic=np.hstack([self.geodesic, farthest]))
 
 
 def lesson_of(image: str, canvas: Canvas, strokes: Ints, n_classes: int, cohesion: float | None = None) -> Lesson:
@@ -106,8 +112,7 @@ def geodesic_costs(canvas: Canvas, seeds: Ints, n_classes: int) -> Floats:
 
 def joined_to_a_seed(canvas: Canvas, labels: Ints, seeds: Ints) -> Bools:
     """The regions from which a path of their own label leads to a seed."""
-    edges = canvas.level.edges
-    pieces = components(len(labels), edges[labels[edges[:, 0]] == labels[edges[:, 1]]])
+    pieces = pieces_of(labels, canvas.level.edges)
     return np.isin(pieces, pieces[seeds >= 0])
 
 

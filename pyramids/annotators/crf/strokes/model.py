@@ -25,6 +25,7 @@ from pyramids.structure.pyramid import Pyramid
 
 _UNDER_A_STROKE = 20.0  # the cost of any other class there
 _PIXELS_A_CALL = 16_384
+_MOST_EXPOSURES = 20
 _UNLIKE, _MUCH_NEARER, _DOUBT_OF_A_MATCH = 1.0, 0.7, 0.3
 _NOTICEABLE = 0.01  # as a share of the image
 _PIXEL_BOUNDARY, _SMOOTHING, _FLOOR = 0.6, 1.2, 0.03
@@ -76,7 +77,7 @@ class StrokeModel:
         scaling = Scaling(
             moments, emphasis, typical_distance(moments.standardised(rows) * emphasis), moments_of(pixels)
         )
-        exposures = [moments_of(sample[0]) for sample in samples[:20]]
+        exposures = [moments_of(sample[0]) for sample in samples[:_MOST_EXPOSURES]]
         familiarity = Familiarity.of_rows(rows[:, emphasis == emphasis.max()], seed)
         return cls(
             viewpoint,
@@ -106,6 +107,29 @@ class StrokeModel:
         lessons = [each for each in self.lessons if each.image != lesson.image] + [lesson]
         learnt = learn(lessons, self.scaling, self.n_classes, self.classifier, self.seed)
         return dataclasses.replace(self, lessons=lessons, learnt=learnt)
+
+    def continued(
+        self,
+        strokes: dict[str, tuple[Ints, Ints]],
+        samples: list[tuple[Floats, Floats, Floats]],
+        lessons: list[Lesson],
+        n_classes: int,
+    ) -> Self:
+        """The model after more images, or other strokes on images that it knows. The arguments are as in `fit`."""
+        lessons = [each.widened(n_classes) for each in self.lessons if each.image not in strokes] + lessons
+        if not lessons:
+            raise ValueError("All of the model's strokes have been erased. Paint some.")
+        familiarity = self.familiarity
+        for rows, _, _ in samples:
+            familiarity = familiarity.including(self._colours(rows))
+        return dataclasses.replace(
+            self,
+            strokes={image: drawn for image, drawn in (self.strokes | strokes).items() if len(drawn[0])},
+            exposures=[*self.exposures, *(moments_of(sample[0]) for sample in samples)][:_MOST_EXPOSURES],
+            familiarity=familiarity,
+            lessons=lessons,
+            learnt=learn(lessons, self.scaling, n_classes, self.classifier, self.seed),
+        )
 
     def depends_on(self, match: Match, canvas: Canvas) -> bool:
         """Whether a `match` changes an image's labels. If not, the image shows something new in the usual light."""

@@ -16,7 +16,6 @@ from pyramids.annotators.examples import Example
 from pyramids.features.channels import fit_channels
 from pyramids.features.projection import principal_components
 from pyramids.pixels import perceptual
-from pyramids.structure.resampling import Window, tiles
 
 _REGION_SIZE, _FEWEST_REGIONS = 36, 600
 _DEEP_COMPONENTS = 64
@@ -29,9 +28,6 @@ def fit_to_strokes(
     n_classes, viewpoint, samples = len(model.legend_), None, []
     lessons: list[Lesson] = []
     drawn: dict[str, tuple[Ints, Ints]] = {}
-    size = model.region_size or min(
-        _REGION_SIZE, max(np.median([math.prod(shape) for shape in shapes]) / _FEWEST_REGIONS, 2)
-    )
     latest: dict[str, Canvas] = {}
     for example in examples:
         image, strokes, _ = model._load(example)
@@ -40,18 +36,17 @@ def fit_to_strokes(
             strokes = np.where(strokes >= 0, strokes, _painted(*drawn[digest], strokes.shape))
             lessons = [lesson for lesson in lessons if lesson.image != digest]
         places = np.flatnonzero(strokes >= 0)
-        windows = [window for window in windows_of(strokes.shape) if strokes[window].max() >= 0]
+        windows = [window for window, _, _ in model._tiles(strokes.shape) if strokes[window].max() >= 0]
         if windows:
             drawn[digest] = places, strokes.flat[places]
         for window in windows:
-            piece = np.ascontiguousarray(image[window])
-            feature_map = model._feature_map(piece)
-            viewpoint = viewpoint or _viewpoint(piece, feature_map, float(size))
-            with single_threaded_blas():
-                canvas = viewpoint.canvas(piece, feature_map, model.spacing)
+            scaled = views.Scaled.of(np.ascontiguousarray(image[window]), model.working_pixels_)
+            feature_map = model._feature_map(scaled.image)
+            viewpoint = viewpoint or viewpoint_of(model, scaled.image, feature_map, shapes)
+            canvas = viewpoint.canvas(scaled.image, feature_map, model.spacing)
             samples.append(sample_of(canvas))
-            lessons.append(lesson_of(digest, canvas, strokes[window], n_classes))
-            latest = {digest: canvas} if piece.shape == image.shape else {}
+            lessons.append(lesson_of(digest, canvas, scaled.strokes(strokes[window]), n_classes))
+            latest = {digest: canvas} if scaled.full_image.shape == image.shape else {}
     assert viewpoint is not None
     with single_threaded_blas():
         return StrokeModel.fit(viewpoint, drawn, samples, lessons, n_classes, model.classifier, model.seed_), latest
@@ -65,13 +60,6 @@ def digest_of(image: Floats) -> str:
     return digest.hexdigest()
 
 
-def windows_of(shape: tuple[int, ...]) -> list[Window]:
-    """The image whole or, if it is large, in tiles."""
-    if math.prod(shape) <= 2 * views.TILE_PIXELS:
-        return [views.whole(shape)]
-    return [window for window, _, _ in tiles(shape, views.TILE_PIXELS)]
-
-
 def stored_strokes(model: StrokeModel, digest: str, shape: tuple[int, ...]) -> Ints | None:
     """Each pixel's class or -1, if the model was trained on this image."""
     return _painted(*model.strokes[digest], shape) if digest in model.strokes else None
@@ -83,9 +71,12 @@ def _painted(places: Ints, classes: Ints, shape: tuple[int, ...]) -> Ints:
     return strokes
 
 
-def _viewpoint(image: Floats, feature_map: Floats | None, region_size: float) -> Viewpoint:
+def viewpoint_of(model: Any, image: Floats, feature_map: Floats | None, shapes: list[tuple[int, ...]]) -> Viewpoint:
+    """How an `Annotator` is to describe images of these shapes, decided from one of them."""
+    typical = float(np.median([math.prod(shape) for shape in shapes]))
+    region_size = model.region_size or min(_REGION_SIZE, max(typical / _FEWEST_REGIONS, 2))
     deep = None
     if feature_map is not None:
         cells = feature_map.reshape(-1, feature_map.shape[-1])
         deep = principal_components(cells[:: 1 + len(cells) // 4000], _DEEP_COMPONENTS)
-    return Viewpoint(region_size, fit_channels([perceptual(image)]), deep)
+    return Viewpoint(float(region_size), fit_channels([perceptual(image)]), deep)
