@@ -4,13 +4,20 @@ BIN = $(VENV)/bin
 OLDEST ?= .venv-oldest
 CORE_TESTS = kernels solvers marginals interop structure annotators files masks saved_files saved_classifiers display
 
-.PHONY: demo test test-oldest lint docs notebooks
+.PHONY: demo lab test test-browser test-oldest lint docs notebooks
 
 demo: $(VENV)/base
 	$(BIN)/pyramids demo
 
+lab: $(VENV)/lab
+	$(BIN)/jupyter lab notebooks
+
 test: $(VENV)/test
 	$(BIN)/pytest -n 2
+
+# The explorer, driven with the mouse through JupyterLab. Needs chromium on the PATH.
+test-browser: $(VENV)/browser-test
+	$(BIN)/pytest tests/browser
 
 # The core tests with each dependency at its lower bound, and with every index in a kernel checked.
 test-oldest: $(OLDEST)/test
@@ -33,6 +40,10 @@ $(BIN)/pip:
 
 $(VENV)/base: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/lab $(VENV)/browser-test: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$(@F)]'
 	touch $@
 
 $(VENV)/test: pyproject.toml | $(BIN)/pip

@@ -117,10 +117,6 @@ def speed(data: Path) -> None:
 def _time_corrections(model: pyr.Annotator, image: np.ndarray) -> None:
     found = model.annotate(image)
     row("correcting (ms)", 1000 * timed(lambda: found.correct({(120, 160): 4}).mask(), 9)[0])
-    explorer = pyr.Explorer(model, image)
-    for solver in explorer.controls["solver"].options:
-        explorer.controls["solver"].value = solver
-        row(f"explorer, {solver} (ms)", 1000 * timed(lambda: explorer.correct((120, 160), "4"))[0])
 
 
 if __name__ == "__main__":

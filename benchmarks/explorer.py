@@ -49,9 +49,10 @@ def latency(data: Path) -> None:
             path = Path(folder, name)
             tifffile.imwrite(path, image) if name.endswith(".tif") else Image.fromarray(image).save(path)
             shape = image.shape[1:] if "volume" in title else image.shape[:2]
+            n_strokes = 5 if "full" in title else 13  # the other tiles take long to catch up
             code = f"pyr.Explorer(image='{name}', output='{path.stem}', class_names={list('abcd'[:n_classes])})"
             with lab.notebook(code) as hand:
-                _, first, *later = (_timed_stroke(hand, turn, n_classes, shape) for turn in range(13))
+                _, first, *later = (_timed_stroke(hand, turn, n_classes, shape) for turn in range(n_strokes))
                 row(title, first, float(np.median(later)), max(later))
 
 

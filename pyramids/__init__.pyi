@@ -15,6 +15,7 @@ from .features.gabor import gabor_features as gabor_features
 from .features.histograms import histogram_features as histogram_features
 from .io.datasets.reader import Dataset as Dataset
 from .io.datasets.reader import read_dataset as read_dataset
+from .io.datasets.reader import read_train_test as read_train_test
 from .io.images.reader import read_image as read_image
 from .io.masks.reader import read_mask as read_mask
 from .jobs import cluster as cluster

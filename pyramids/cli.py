@@ -63,7 +63,7 @@ def main() -> None:
 @main.command()
 @click.option("-o", "--output", type=_NEW_FILE, default="demo.png", show_default=True, help="The figure.")
 def demo(output: Path) -> None:
-    """Train and test three models on composed scenes. Needs no download."""
+    """Label a photograph from strokes, and test three models on composed scenes. Needs no download."""
     from pyramids.demo import run_demo
     from pyramids.io.destinations import check_figure_output
 

@@ -1,8 +1,9 @@
-"""Scenes composed from the texture photographs that scikit-image bundles, and the demo that labels them."""
+"""The demo, which labels a photograph that scikit-image bundles, and scenes composed from its textures."""
 
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,17 @@ from graphmodels.arrays import Array
 
 CLASSES = ("sky", "grass", "gravel", "brick")
 _TINTS = np.array([(0.62, 0.76, 0.95), (0.56, 0.70, 0.42), (0.68, 0.64, 0.56), (0.78, 0.58, 0.50)])
+_COFFEE_STROKES = {  # lines through (row, column)
+    "table": [
+        [(20, 10), (20, 140)],
+        [(60, 560), (380, 560)],
+        [(260, 20), (385, 40), (385, 175)],
+        [(385, 400), (340, 470)],
+    ],
+    "china": [[(150, 115), (260, 120), (350, 260), (345, 340)], [(55, 240), (50, 340)], [(140, 440), (220, 445)]],
+    "coffee": [[(150, 245), (150, 330)], [(112, 250), (108, 325)]],
+    "spoon": [[(270, 355), (305, 370)], [(80, 412), (130, 402)]],
+}
 
 
 def composed_scenes(count: int, shape: tuple[int, int] = (120, 160), seed: int = 0) -> tuple[list[Array], list[Array]]:
@@ -42,22 +54,49 @@ def composed_scenes(count: int, shape: tuple[int, int] = (120, 160), seed: int =
 
 
 def run_demo(figure: Path, say: Callable[[str], None]) -> None:
-    """Train each annotator on composed scenes, score it on others, and draw the outcome."""
-    say("The scenes are composed from scikit-image's texture photographs; they are not real landscapes.")
+    """Label a photograph from strokes, then train each annotator on composed scenes, and draw the outcome."""
     say("The first run is slower: it is compiling once, and later runs reuse that.")
     from matplotlib.figure import Figure
 
-    import pyramids as pyr
     from pyramids.io.destinations import write_figure
 
+    canvas = Figure(figsize=(11.5, 6.2), layout="constrained")
+    top, bottom = canvas.subfigures(2, height_ratios=(2.75, 3.45))
+    _label_photograph(top, say)
+    _label_scenes(bottom, say)
+    write_figure(figure, canvas, "demo", dpi=90)
+    say(f"Wrote {figure}")
+
+
+def _label_photograph(canvas: Any, say: Callable[[str], None]) -> None:
+    from skimage import data
+
+    import pyramids as pyr
+
+    photograph, start = data.coffee(), time.perf_counter()
+    work = pyr.Workspace(image=photograph, class_names=dict(enumerate(_COFFEE_STROKES, 4)))  # after the scenes' ids
+    for name, strokes in _COFFEE_STROKES.items():
+        for points in strokes:
+            work.draw(points, name, width=8)
+    found, n_strokes = work.annotation, sum(map(len, _COFFEE_STROKES.values()))
+    say(f"A photograph from {n_strokes} strokes: {found} ({time.perf_counter() - start:.0f} s)")
+    left, middle, right = canvas.subplots(1, 3)
+    pyr.plot.labels(work.strokes(), photograph, names=found, ax=left, legend=False).set_title("Photograph and strokes")
+    pyr.plot.labels(found, photograph, ax=middle, legend=False).set_title("Annotator's labels")
+    pyr.plot.labels(found, ax=right).set_title("The mask")
+
+
+def _label_scenes(canvas: Any, say: Callable[[str], None]) -> None:
+    import pyramids as pyr
+
+    say("These scenes are composed from scikit-image's texture photographs; they are not real landscapes.")
     train, (images, masks) = composed_scenes(16), composed_scenes(8, seed=1)
     models = {
         "Annotator": pyr.Annotator(class_names=CLASSES, max_samples=30_000),
         "HMRF-Pyr": pyr.HMRFAnnotator(class_names=CLASSES),
         "Spatial HMM": pyr.SpatialHMMAnnotator(class_names=CLASSES, block_size=8),
     }
-    canvas = Figure(figsize=(11.5, 5), layout="constrained")
-    axes = canvas.subplots(3, 2 + len(models))
+    axes = canvas.subplots(2, 2 + len(models))
     for row, image, mask in zip(axes, images, masks):
         pyr.plot.picture(image, ax=row[0])
         pyr.plot.labels(mask, names=CLASSES, ax=row[1], legend=False)
@@ -67,11 +106,9 @@ def run_demo(figure: Path, say: Callable[[str], None]) -> None:
         start = time.perf_counter()
         scores = model.fit(*train).evaluate(images, masks)
         say(f"{name:<12} {scores} on {len(images)} unseen scenes ({time.perf_counter() - start:.0f} s)")
-        for ax, predicted in zip(axes[:, column], model.predict(images[:3])):
+        for ax, predicted in zip(axes[:, column], model.predict(images[:2])):
             pyr.plot.labels(predicted, names=CLASSES, ax=ax, legend=ax is axes[0, -1])
         axes[0, column].set_title(f"{name}: {scores.pixel_accuracy:.1%}")
-    write_figure(figure, canvas, "demo", dpi=90)
-    say(f"Wrote {figure}")
 
 
 def _layout(shape: tuple[int, int], rng: np.random.Generator) -> Array:

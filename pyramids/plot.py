@@ -1,22 +1,24 @@
 """Pictures of pyramids and labellings. Each takes ``ax=`` and returns the axes."""
 
 import dataclasses
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Patch
-from numpy.typing import ArrayLike
 
-from graphmodels.arrays import Array
+from graphmodels.arrays import Array, Ints
 from graphmodels.display import colours
 from graphmodels.plot import axes, matrix, plain, side_legend
 from pyramids.annotators.annotation import Annotation
-from pyramids.annotators.examples import stored_of
-from pyramids.io.masks.classes import decide_legend, survey_mask
-from pyramids.io.masks.legend import Legend
+from pyramids.annotators.examples import Source, is_path, stored_of
+from pyramids.annotators.explanation import reasons_for
+from pyramids.io.images.reader import read_image
+from pyramids.io.masks.classes import decide_legend, name_of, survey_mask
+from pyramids.io.masks.legend import Legend, Names
 from pyramids.io.masks.reader import Mask, decode_mask
 from pyramids.io.masks.unlabelled import given_values
 from pyramids.io.outputs import blend
@@ -29,11 +31,11 @@ _MOST_DARTS = 120
 _WRONG, _UNLABELLED = (213, 94, 0), (255, 255, 255)
 
 
-def picture(image: ArrayLike, *, ax: Any = None) -> Any:
+def picture(image: Source, *, ax: Any = None) -> Any:
     """Show an image, without ticks.
 
     Args:
-        image: ``(rows, columns)`` or ``(rows, columns, channels)``, of any numeric type.
+        image: ``(rows, columns)`` or ``(rows, columns, channels)``, of any numeric type; or a path.
         ax: The Matplotlib axes to draw on. By default, those of a new figure.
 
     Returns:
@@ -46,17 +48,17 @@ def picture(image: ArrayLike, *, ax: Any = None) -> Any:
         <Axes: >
     """
     ax = axes(ax)
-    ax.imshow(displayable(image), interpolation="nearest")
+    ax.imshow(_shown(image), interpolation="nearest")
     ax.set(xticks=[], yticks=[])
     return ax
 
 
-def levels(pyramid: Pyramid, image: ArrayLike, indices: Sequence[int] | None = None, *, ax: Any = None) -> Any:
+def levels(pyramid: Pyramid, image: Source, indices: Sequence[int] | None = None, *, ax: Any = None) -> Any:
     """Show some levels side by side, each region in its mean colour.
 
     Args:
         pyramid: The pyramid of a 2-D image.
-        image: That image.
+        image: That image, as an array or a path.
         indices: The levels to show. By default, those nearest to 1,500, 300, 60 and 12 regions.
         ax: One Matplotlib axes for each level. By default, those of a new figure.
 
@@ -74,17 +76,17 @@ def levels(pyramid: Pyramid, image: ArrayLike, indices: Sequence[int] | None = N
     row = plt.subplots(1, len(indices), figsize=(3 * len(indices), 3), layout="constrained")[1] if ax is None else ax
     for index, each in zip(indices, np.ravel(row)):
         level = pyramid[index]
-        picture(level.paint(level.mean(displayable(image))).astype(np.uint8), ax=each)
+        picture(level.paint(level.mean(_shown(image))).astype(np.uint8), ax=each)
         each.set_title(f"level {index}: {level.n_regions:,} regions", fontsize=10)
     return row
 
 
-def region_graph(level: Level, image: ArrayLike, *, ax: Any = None) -> Any:
+def region_graph(level: Level, image: Source, *, ax: Any = None) -> Any:
     """Draw a level's borders and its region adjacency graph over the image.
 
     Args:
         level: A level of a 2-D image.
-        image: That image.
+        image: That image, as an array or a path.
         ax: The Matplotlib axes to draw on. By default, those of a new figure.
 
     Returns:
@@ -170,8 +172,8 @@ def combinatorial_map(level: Level, *, ax: Any = None) -> Any:
 
 
 def labels(
-    mask: Any,
-    image: ArrayLike | None = None,
+    mask: Annotation | Source,
+    image: Source | None = None,
     *,
     names: Any = None,
     ignore: Any = None,
@@ -181,9 +183,10 @@ def labels(
     """Predicted or true labels, over the image if it is given.
 
     Args:
-        mask: An `Annotation`, or a mask.
-        image: The picture underneath.
-        names: A fitted annotator, whose classes and colours are then used; or names, as in ``class_names``.
+        mask: An `Annotation`, or a mask or strokes as an array or a path.
+        image: The picture underneath, as an array or a path.
+        names: A fitted annotator, an annotation or an explorer, whose classes and colours are used; or names, as in
+            ``class_names``. A list of n names counts from 1 if the mask holds n, and 0 is then unlabelled.
         ignore: The mask values that mean "unlabelled", in place of the default rule.
         legend: Whether to draw one.
         ax: Where to draw.
@@ -198,15 +201,10 @@ def labels(
         >>> [text.get_text() for text in ax.get_legend().get_texts()]
         ['sky', 'grass', 'gravel', 'brick']
     """
-    if isinstance(mask, Annotation):
-        key, indices = mask.legend, mask.indices()
-    else:
-        decoded = decode_mask(stored_of(mask))
-        key = _legend(names, ignore, decoded)
-        indices = key.encode(decoded)
+    key, (indices,) = _classes([mask], names, ignore)
     indices[indices == len(key)] = -1
     table = np.vstack([key.colours, _UNLABELLED]).astype(np.uint8)
-    ax = picture(table[indices] if image is None else blend(displayable(image), indices, key.colours), ax=ax)
+    ax = picture(table[indices] if image is None else blend(_shown(image, indices.shape), indices, key.colours), ax=ax)
     if legend:
         shown = range(len(key)) if len(key) <= 8 else np.unique(indices[indices >= 0])
         side_legend(ax, [Patch(color=key.colours[index] / 255, label=plain(key.names[index])) for index in shown])
@@ -214,15 +212,21 @@ def labels(
 
 
 def errors(
-    predicted: ArrayLike, truth: ArrayLike, image: ArrayLike, *, names: Any = None, ignore: Any = None, ax: Any = None
+    predicted: Annotation | Source,
+    truth: Annotation | Source,
+    image: Source | None = None,
+    *,
+    names: Any = None,
+    ignore: Any = None,
+    ax: Any = None,
 ) -> Any:
     """Show where two masks differ, over a pale copy of the image.
 
     Args:
-        predicted: ``(rows, columns)`` ids or ``(rows, columns, 3)`` colours.
-        truth: The true mask, in the same form.
-        image: The picture underneath.
-        names: A fitted annotator, or names as in ``class_names``.
+        predicted: An `Annotation`, or a mask as an array or a path.
+        truth: The true mask, in any of those forms.
+        image: The picture underneath, as an array or a path.
+        names: As in `labels`.
         ignore: The mask values that mean "unlabelled", in place of the default rule.
         ax: The Matplotlib axes to draw on. By default, those of a new figure.
 
@@ -236,9 +240,11 @@ def errors(
         >>> ax.get_legend().get_texts()[0].get_text()
         'wrong: 25.0%'
     """
-    masks = [decode_mask(stored_of(mask)) for mask in (predicted, truth)]
-    found, wanted = map(_legend(names, ignore, *masks).encode, masks)
-    shown = (128 + displayable(image).mean(axis=2, keepdims=True) / 2.5).astype(np.uint8).repeat(3, axis=2)
+    _, (found, wanted) = _classes([predicted, truth], names, ignore)
+    if found.shape != wanted.shape:
+        raise ValueError(f"The prediction has size {found.shape}, but the truth has {wanted.shape}.")
+    grey = np.full(found.shape, 180) if image is None else _shown(image, found.shape).mean(axis=2)
+    shown = (128 + grey[..., None] / 2.5).astype(np.uint8).repeat(3, axis=2)
     shown[found != wanted], shown[wanted < 0] = _WRONG, _UNLABELLED
     ax, share = picture(shown, ax=ax), ((found != wanted) & (wanted >= 0)).sum() / max((wanted >= 0).sum(), 1)
     handles = [
@@ -249,11 +255,12 @@ def errors(
     return ax
 
 
-def uncertainty(annotation: Annotation, *, ax: Any = None) -> Any:
+def uncertainty(annotation: Annotation | Source, *, ax: Any = None) -> Any:
     """Show each pixel's uncertainty, from 0 to 1, with a colour bar.
 
     Args:
-        annotation: What an annotator's ``annotate`` returned for a 2-D image.
+        annotation: What an annotator's ``annotate`` returned for a 2-D image; or the uncertainties, as an array
+            or a path.
         ax: The Matplotlib axes to draw on. By default, those of a new figure.
 
     Returns:
@@ -266,9 +273,10 @@ def uncertainty(annotation: Annotation, *, ax: Any = None) -> Any:
         >>> pyr.plot.uncertainty(model.annotate(images[0]))
         <Axes: >
     """
+    values = annotation.uncertainty() if isinstance(annotation, Annotation) else stored_of(annotation).picture()
     ax = axes(ax)
     ax.figure.colorbar(
-        ax.imshow(annotation.uncertainty(), vmin=0, vmax=1, cmap="cividis"),
+        ax.imshow(values, vmin=0, vmax=1, cmap="cividis"),
         ax=ax,
         shrink=0.7,
         label="uncertainty",
@@ -278,7 +286,7 @@ def uncertainty(annotation: Annotation, *, ax: Any = None) -> Any:
 
 
 def explanation(annotation: Annotation, pixel: tuple[int, ...], level: int = 0, *, ax: Any = None) -> Any:
-    """Draw each class's cost at a pixel, split by group of factors. The shortest bar wins.
+    """Draw each class's cost at a pixel, split by group of factors. The title names the winner.
 
     Args:
         annotation: What an annotator's ``annotate`` returned.
@@ -294,21 +302,28 @@ def explanation(annotation: Annotation, pixel: tuple[int, ...], level: int = 0, 
         >>> images, masks = pyr.composed_scenes(3, (48, 64))
         >>> model = pyr.SpatialHMMAnnotator(block_size=8).fit(images, masks)
         >>> pyr.plot.explanation(model.annotate(images[0]), (10, 20)).get_title()
-        'pixel (10, 20)'
+        'pixel (10, 20): 0 wins.'
     """
-    ax, parts = axes(ax), annotation.explain(pixel, level)
+    ax, reasons = axes(ax), reasons_for(annotation, pixel, level)
     places, left = np.arange(len(annotation.legend)), np.zeros(len(annotation.legend))
-    for (name, costs), colour in zip(parts.items(), colours(len(parts)) / 255):
-        excess = np.nan_to_num(costs - costs.min(), posinf=0)
-        ax.barh(places, excess, left=left, color=colour, label=plain(name))
-        left += excess
+    finite = {name: np.where(np.isinf(costs), 0, costs) for name, costs in reasons.costs.items()}
+    for number, (name, costs) in enumerate(finite.items()):
+        if costs.any():  # greys, since the colours stand for classes
+            style = {"color": str(0.35 + 0.25 * (number % 3)), "hatch": ["", "//", ".."][number // 3 % 3]}
+            ax.barh(places, costs, left=left, edgecolor="white", linewidth=0.5, label=plain(name), **style)
+            left += costs
+    longest = 1.25 * left.max() or 1
+    if (forbidden := np.isinf(reasons.totals)).any():
+        style = {"color": "none", "edgecolor": "grey", "hatch": "xx", "label": "forbidden"}
+        ax.barh(places[forbidden], longest - left[forbidden], left=left[forbidden], **style)
+    ax.scatter(0 * places, places, 90, annotation.legend.colours / 255, edgecolor="black", zorder=3, clip_on=False)
     ax.set_yticks(places, map(plain, annotation.legend.names))
-    ax.set(
-        xlabel="cost above each group's least",
-        title=f"pixel {tuple(map(int, pixel))}",
-        ylim=(len(places) - 0.4, -0.6),
-    )
-    side_legend(ax)
+    ax.tick_params(axis="y", length=0, pad=9)
+    ax.get_yticklabels()[reasons.winner].set_fontweight("bold")
+    ax.set(xlabel="cost; the lowest total wins", xlim=(0, longest), ylim=(len(places) - 0.4, -0.6))
+    ax.set_title(plain(textwrap.fill(f"pixel {tuple(map(int, pixel))}: {reasons.verdict}", 60)), fontsize=10)
+    if ax.get_legend_handles_labels()[0]:
+        side_legend(ax)
     return ax
 
 
@@ -339,14 +354,50 @@ def confusion(scores: Scores, *, ax: Any = None) -> Any:
     )
 
 
-def _legend(names: Any, ignore: Any, *masks: Mask) -> Legend:
-    if hasattr(names, "legend_"):
-        given = () if ignore is None else given_values(ignore, names.legend_.coloured)
-        return dataclasses.replace(names.legend_, ignored=(*names.legend_.ignored, *given))
-    if isinstance(names, Sequence) and max(mask.values.max() for mask in masks) < len(names):
-        every_id = np.arange(len(names))  # so that a class is in the key even where it is absent
-        masks = (*masks, Mask(every_id, np.ones_like(every_id), every_id))
-    return decide_legend([survey_mask("the mask", mask) for mask in masks], names, ignore)
+def _shown(image: Source, shape: tuple[int, ...] | None = None) -> Array:
+    shown = displayable(read_image(str(image)) if is_path(image) else image)
+    if shape not in (None, shown.shape[:2]):
+        raise ValueError(f"The image has size {shown.shape[:2]}, but the mask has {shape}.")
+    return shown
+
+
+def _classes(given: list[Any], names: Any, ignore: Any) -> tuple[Legend, list[Ints]]:
+    """One legend for some masks or annotations, and each one's class indices."""
+    annotations = [each for each in given if isinstance(each, Annotation)]
+    masks = [decode_mask(stored_of(each.mask() if isinstance(each, Annotation) else each)) for each in given]
+    known = getattr(names, "legend_", None) or getattr(names, "legend", None)
+    if known is None and not annotations:
+        legend = _legend_of(masks, names, ignore)
+    else:
+        legend = known or annotations[0].legend
+        if known is None and names is not None:
+            legend = dataclasses.replace(legend, names=_named(legend, names))
+        if ignore is not None:
+            legend = dataclasses.replace(legend, ignored=(*legend.ignored, *given_values(ignore, legend.coloured)))
+    return legend, [legend.encode(mask) for mask in masks]
+
+
+def _legend_of(masks: list[Mask], names: Names, ignore: Any) -> Legend:
+    """Every class that is named is in it, so that a class has the same colour in masks that lack others."""
+    held = np.concatenate([mask.values for mask in masks])
+    if names is not None and not isinstance(names, Mapping):
+        names, highest = list(names), held[held != 255].max(initial=0)
+        if highest == len(names) or (highest < len(names) and not (255 in held and len(names) == 2)):
+            first = int(highest == len(names))  # strokes, and what is learnt from them, count from 1
+            names = dict(enumerate(names, first)) | ({0: "unlabelled"} if first else {})
+    surveys = [survey_mask("the mask", mask) for mask in masks]
+    if isinstance(names, Mapping) and not any(mask.coloured for mask in masks) and np.ndim(list(names)) == 1:
+        if 0 not in names and 0 in held:
+            names = {0: "unlabelled", **names}
+        ids = np.array(sorted(names))
+        surveys.append(survey_mask("the names", Mask(ids, np.ones_like(ids), ids)))
+    return decide_legend(surveys, names, ignore)
+
+
+def _named(legend: Legend, names: Names) -> tuple[str, ...]:
+    if not isinstance(names, Mapping) and len(names or ()) == len(legend):
+        return tuple(map(str, names or ()))
+    return tuple(name_of(value, names, legend.coloured) for value in legend.values.tolist())
 
 
 def _borders(regions: Array) -> list:

@@ -24,7 +24,6 @@ TOP_LEVEL = [name for name in NAMES if name.rpartition(".")[0] in ("gm", "pyr")]
 EXTRAS = {
     "pyr.cluster": ["distributed"],
     "pyr.Dinov2": ["torch", "transformers"],
-    "pyr.Explorer": ["ipywidgets"],
 }
 
 

@@ -64,6 +64,7 @@ def learnt(*masks, **options):
     ],
 )
 def test_which_values_are_unlabelled(values, options, classes, caplog):
+    caplog.set_level("INFO", "pyramids")
     model = fit(stripes(values), **options)
     assert model.classes_.tolist() == classes
     assert set(np.unique(model.predict([PICTURE]))) <= set(classes)

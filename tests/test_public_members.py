@@ -21,10 +21,11 @@ def private_members(source):
     return [name for name in names if name.startswith("_") and not protocol.fullmatch(name)]
 
 
-@pytest.mark.parametrize("module", ["batch", "cli", "explorer", "plot"])
+@pytest.mark.parametrize("module", ["batch.py", "cli.py", "explorer/*.py", "export.py", "plot.py"])
 def test_tools_use_no_private_member(module):
-    source = Path(pyramids.__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
-    assert private_members(source) == []
+    sources = [path.read_text(encoding="utf-8") for path in Path(pyramids.__file__).parent.glob(module)]
+    assert sources
+    assert [name for source in sources for name in private_members(source)] == []
 
 
 @pytest.mark.parametrize("source", ["model._load(x)", "self.model._load", "getattr(run.model, '_load')"])

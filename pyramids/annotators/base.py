@@ -119,7 +119,8 @@ class ImageEstimator(BaseEstimator):
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _facts(self) -> dict[str, Any]:
-        return {"classes": ", ".join(self.legend_.names), "channels": self.n_channels_}
+        unlabelled = ", ".join(spelt(value, self.legend_.coloured) for value in self.legend_.ignored) or "nothing"
+        return {"classes": ", ".join(self.legend_.names), "unlabelled": unlabelled, "channels": self.n_channels_}
 
     @property
     def output_legend(self) -> Legend:

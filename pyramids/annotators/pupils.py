@@ -19,8 +19,8 @@ from pyramids.annotators.base import ImageEstimator, Prepared
 from pyramids.annotators.crf.annotator import Annotator
 from pyramids.annotators.crf.learners import MaskLearner
 from pyramids.annotators.crf.strokes.canvas import Canvas, Viewpoint
-from pyramids.annotators.crf.strokes.lessons import lesson_of
-from pyramids.annotators.crf.strokes.model import StrokeModel, sample_of
+from pyramids.annotators.crf.strokes.lessons import study_of
+from pyramids.annotators.crf.strokes.model import StrokeModel
 from pyramids.annotators.crf.strokes.training import digest_of, stored_strokes, viewpoint_of
 from pyramids.annotators.crf.views import Scaled
 from pyramids.annotators.examples import Example, Source, is_path, pair_up
@@ -181,7 +181,7 @@ class StrokePupil(Pupil):
     def lesson(self, picture: Picture, description: tuple[Canvas, Scaled], strokes: Ints, n_classes: int) -> Any:
         canvas, scaled = description
         with single_threaded_blas():
-            return sample_of(canvas), lesson_of(picture.digest, canvas, scaled.strokes(strokes), n_classes)
+            return study_of(picture.digest, canvas, scaled.strokes(strokes), n_classes)
 
     def learn(self, legend: Legend, taught: list[Taught]) -> None:
         super().learn(legend, taught)
@@ -190,14 +190,14 @@ class StrokePupil(Pupil):
         if inherited is not None and not taught:
             return
         strokes = {image.digest: (image.places, image.classes) for image in taught}
-        samples, lessons = ([each[part] for image in taught for each in image.lessons] for part in (0, 1))
+        studies = [study for image in taught for study in image.lessons]
         with single_threaded_blas():
             if inherited is None:
                 model.stroke_model_ = StrokeModel.fit(
-                    self._viewpoint, strokes, samples, lessons, len(legend), model.classifier, model.seed_
+                    self._viewpoint, strokes, studies, len(legend), model.classifier, model.seed_
                 )
             else:
-                model.stroke_model_ = inherited.continued(strokes, samples, lessons, len(legend))
+                model.stroke_model_ = inherited.continued(strokes, studies, len(legend))
         model.fitted_ = True
 
     def annotate(

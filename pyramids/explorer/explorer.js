@@ -221,10 +221,10 @@ class Explorer {
     this.busy = element("span", { className: "note", hidden: true }, "Working…");
 
     this.labelled = box(
-      "side",
+      "stack",
       label("Overlay", this.opacity),
-      label(this.doubt, "Uncertainty, in place of the mask"),
-      label("Level", this.level, (this.levelText = element("output"))),
+      label(this.doubt, "Show uncertainty"),
+      label("Level", this.level, (this.levelText = element("output", { className: "level" }))),
       box("heading", "Why this label?"),
       (this.why = box("why")),
     );
@@ -233,8 +233,8 @@ class Explorer {
       {},
       element("summary", {}, "Solver and weights"),
       box("row", label("Solver", this.solver), button("Reset", "Back to the model's own", () => this.act("tune", { solver: "", weights: {} }))),
-      (this.weights = box("weights")),
       (this.energy = box("energy")),
+      (this.weights = box("weights")),
     );
     this.root = box(
       "pyr",
@@ -254,13 +254,11 @@ class Explorer {
       box(
         "body",
         this.easel.canvas,
-        box("side", (this.classes = box("classes")), this.add, (this.fullRow = label(this.full, "Full resolution (slower)")), this.labelled),
+        box("side", (this.classes = box("classes")), this.add, (this.fullRow = label(this.full, "Full resolution (slower)")), this.labelled, this.graph),
       ),
       box("row", this.output, this.save, this.rest, this.stop),
       (this.status = box("status")),
-      this.graph,
     );
-    this.labelled.style.flex = "none";
     this.status.role = "status";
     this.root.tabIndex = 0;
     this.root.dataset.lmSuppressShortcuts = true; // or JupyterLab would take B, Z and the digits for its own
@@ -351,6 +349,7 @@ class Explorer {
   showGraph(graph) {
     this.level.max = graph.regions.length - 1;
     this.levelText.value = `${this.level.value}: ${number(graph.regions[this.level.value], 0)} regions`;
+    this.level.title = this.level.value < graph.labelledLevels ? "The picture shows this level's labels" : "The picture shows the mask";
     if (this.isNew("solvers", graph.solvers)) {
       const options = ["", ...graph.solvers].map((value) => element("option", { value }, value || "the model's"));
       this.solver.replaceChildren(...options);

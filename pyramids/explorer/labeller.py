@@ -185,9 +185,9 @@ class Labeller:
         return self._indices_of(ink) if ink.any() else None
 
     def _indices_of(self, ink: Any) -> Ints:
-        table = np.full(256, -1, np.int32)
-        table[self._kept + 1] = np.arange(len(self._kept))
-        return table.take(ink)
+        indices, drawn = np.full(ink.shape, -1, np.int32), ink > 0
+        indices[drawn] = np.searchsorted(self._kept, ink[drawn] - 1)
+        return indices
 
     def _taught_by(self, page: Page) -> Taught:
         assert page.strokes is not None
@@ -195,7 +195,7 @@ class Labeller:
         if self._taught.get(page, (None,))[0] != stamp:
             picture = self.picture(page)
             lessons = [self._lesson(page, tile) for tile in range(len(picture.tiles))]
-            places = np.flatnonzero(page.strokes if picture.valid is None else page.strokes * picture.valid)
+            places = np.flatnonzero((page.strokes > 0) & (True if picture.valid is None else picture.valid))
             classes = self._indices_of(page.strokes.flat[places])
             self._taught[page] = stamp, Taught(picture.digest, places, classes, [each for each in lessons if each])
         return self._taught[page][1]

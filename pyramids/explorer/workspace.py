@@ -118,6 +118,18 @@ class Workspace:
         return self.drawing.legend
 
     @property
+    def image(self) -> Array:
+        """The open image, with its channels last."""
+        with self.lock:
+            return self._sheet().picture.stored
+
+    @property
+    def can_label(self) -> bool:
+        """Whether there is a model yet. From nothing, that takes strokes of two classes."""
+        with self.lock:
+            return self.labeller.can_label
+
+    @property
     def model(self) -> Any:
         """The annotator, after all the strokes so far."""
         with self.lock:

@@ -272,14 +272,16 @@ class Annotator(MaskAnnotator):
         shape, stroke_model = image.shape[:-1], self.stroke_model_
         if len(pieces := self._tiles(shape)) == 1:
             return read(self._annotate(image))
-        strokes = None if stroke_model is None else stored_strokes(stroke_model, digest_of(image), shape)
+        digest = "" if stroke_model is None else digest_of(image)
+        strokes = None if stroke_model is None else stored_strokes(stroke_model, digest, shape)
 
         def learner(window: Window) -> MaskLearner | StrokeLearner:
             if stroke_model is None:
                 return self._mask_learner(image, window)
             scaled = views.Scaled.of(np.ascontiguousarray(image[window]), None)
             canvas = self._canvas(stroke_model.viewpoint, scaled)
-            return self._stroke_learner(canvas, scaled, "", None if strokes is None else strokes[window])
+            drawn = strokes[window] if strokes is not None and strokes[window].max() >= 0 else None
+            return self._stroke_learner(canvas, scaled, digest, drawn, is_whole=False)
 
         whole = None
         for window, core, inner in pieces:

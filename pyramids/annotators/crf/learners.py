@@ -14,7 +14,7 @@ from pyramids.annotators.crf.corrections import Correction, correction_of, with_
 from pyramids.annotators.crf.pixel_level import PixelLevel
 from pyramids.annotators.crf.stage import Draft
 from pyramids.annotators.crf.strokes.canvas import Canvas
-from pyramids.annotators.crf.strokes.lessons import lesson_of
+from pyramids.annotators.crf.strokes.lessons import lesson_of, touched_up
 from pyramids.annotators.crf.strokes.model import StrokeModel
 from pyramids.annotators.crf.views import Scaled
 
@@ -85,9 +85,12 @@ class StrokeLearner:
     def __call__(self, strokes: Ints | None) -> Redrawn:
         model = self.model
         with single_threaded_blas():
-            match = model.match(self.canvas.rows) if self.strokes is None else None
+            match = model.match(self.canvas.rows) if self.strokes is None else model.matches.get(self.digest)
+            # Corrections do not mark every object, so being far from them says nothing.
+            are_corrections = self.strokes is None or self.digest in touched_up(model.lessons)
+            factors = set(self.factors) - {"geodesic"} if are_corrections else self.factors
             if strokes is None:
-                return _redrawn(model.draft(self.canvas, self.strokes, match, self.factors, self.solver), self.scaled)
+                return _redrawn(model.draft(self.canvas, self.strokes, match, factors, self.solver), self.scaled)
             strokes = self.scaled.strokes(strokes)
             strokes = strokes if self.strokes is None else np.where(strokes >= 0, strokes, self.strokes)
             known = [each.cohesion for each in model.lessons if each.image == self.digest and each.cohesion >= 0]
@@ -95,8 +98,6 @@ class StrokeLearner:
             lesson = lesson_of(name, self.canvas, strokes, model.n_classes, next(iter(known), None))
             match = match if match is not None and model.depends_on(match, self.canvas) else None
             model = model.with_lesson(lesson if match is None else lesson.matched(*match))
-            # Corrections alone do not mark every object, so being far from them says nothing.
-            factors = set(self.factors) - {"geodesic"} if self.strokes is None else self.factors
             return _redrawn(model.draft(self.canvas, strokes, match, factors, self.solver), self.scaled)
 
 

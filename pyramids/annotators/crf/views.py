@@ -36,7 +36,7 @@ class Scaled(NamedTuple):
         shape = self.image.shape[:-1]
         if strokes.shape == shape:
             return strokes
-        small, drawn = np.full(shape, -1, np.int32), np.nonzero(strokes >= 0)
+        small, drawn = np.full(shape, -1, np.int32), np.unravel_index(np.flatnonzero(strokes >= 0), strokes.shape)
         small[tuple(place * new // old for place, new, old in zip(drawn, shape, strokes.shape))] = strokes[drawn]
         return small
 

@@ -66,7 +66,7 @@ LAYOUTS = {
     "Correction": Layout(f"{_CRF}.corrections:Correction", "features classes errors"),
     "StrokeModel": Layout(
         f"{_CRF}.strokes.model:StrokeModel",
-        "viewpoint strokes scaling exposures familiarity lessons learnt classifier seed",
+        "viewpoint strokes matches scaling exposures familiarity lessons learnt classifier seed",
     ),
     "Viewpoint": Layout(f"{_CRF}.strokes.canvas:Viewpoint", "region_size channels deep"),
     "Moments": Layout(f"{_CRF}.strokes.canvas:Moments", "mean spread"),

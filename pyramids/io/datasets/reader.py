@@ -1,10 +1,11 @@
 """Pair a data set's images with their masks, strokes or keywords, and find its class names and splits."""
 
+import dataclasses
 import logging
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -67,6 +68,18 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.images)
+
+    def only(self, images: Iterable[Path]) -> "Dataset":
+        """The part of the set that has these images.
+
+        Args:
+            images: Some of ``images``.
+        """
+        places = {image: place for place, image in enumerate(self.images)}
+        kept = [places[image] for image in images]
+        columns = {name: getattr(self, name) for name in ("images", "masks", "categories", "keywords")}
+        changes: Any = {name: [column[place] for place in kept] for name, column in columns.items() if column}
+        return dataclasses.replace(self, **changes)
 
 
 def read_dataset(
@@ -161,6 +174,45 @@ def read_dataset(
         problems,
         None if words_of is None else [list(dict.fromkeys(words_of.get(image, ()))) for image in images],
     )
+
+
+def read_train_test(folder: str | PathLike[str]) -> tuple[Dataset, Dataset]:
+    """A data set's own training and test splits. Without a labelled test split, its validation split serves.
+
+    A set that has neither gives every fourth image, from the last, for testing.
+
+    Args:
+        folder: The data set, as for `read_dataset`.
+
+    Returns:
+        The images to train on, and those to test on.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> import pyramids as pyr
+        >>> for name, arrays in zip(("images", "masks"), pyr.composed_scenes(5, (8, 8))):
+        ...     Path("scenes", name).mkdir(parents=True)
+        ...     for number, pixels in enumerate(arrays):
+        ...         Image.fromarray(pixels).save(f"scenes/{name}/{number}.png")
+        >>> [image.stem for image in pyr.read_train_test("scenes")[1].images]
+        ['0', '4']
+    """
+    top = find_top(Path(folder))
+    parts = [part for part in find_parts(top, None) if part.masks]
+
+    def has(split: str) -> bool:
+        return bool(_split_list(top, split)) or any(is_split_named(part.split, split) for part in parts)
+
+    training = read_dataset(folder, "train" if has("train") else None)
+    if split := next(filter(has, ("test", "val")), None):
+        test = read_dataset(folder, split)
+    else:
+        test = training.only(training.images[::-4][::-1])
+    held_out = set(test.images)
+    if not (others := [image for image in training.images if image not in held_out]):
+        raise ValueError(f"{folder} has no images to train on beside those to test on.")
+    return training.only(others), test
 
 
 def report(problems: list[str]) -> None:

@@ -14,6 +14,7 @@ from pyramids.io.masks.reader import BLANK, Mask, pack, unpack
 Names = Sequence[str] | Mapping[Any, str] | None
 FOREGROUNDS = (1, 254, 255, 65535)  # the ways in which files spell True
 _ROUNDING = 1
+_DISTINCT_COLOURS = 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +118,14 @@ class Legend:
 
 
 def default_colours(values: Ints) -> Array:
-    """Small ids have their own places in the palette, so a class looks the same in every model."""
-    by_id = len(values) and 0 <= values[0] <= values[-1] < 21
-    return colours(21)[values] if by_id else colours(len(values))
+    """An id decides its colour, so a class looks the same in every model. Only larger ids give way to one another."""
+    size = max(len(values), _DISTINCT_COLOURS)
+    places, taken = values % size, {value for value in values.tolist() if 0 <= value < size}
+    for index in np.flatnonzero(places != values):
+        while int(places[index]) in taken:
+            places[index] = (places[index] + 1) % size
+        taken.add(int(places[index]))
+    return colours(size)[places]
 
 
 def numbered(count: int, prefix: str = "") -> Legend:

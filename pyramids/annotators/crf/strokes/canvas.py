@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from pyramids.structure.sums import sum_rows
 
 _ANCESTORS = (3, 6)  # levels up
 _COLOUR, _TEXTURE, _CONTEXT = 1.5, 0.6, 1.0  # how much each kind of feature counts in a distance
+_MOST_PATHS = 100
 _STEP = 0.03  # what a step between two regions of one colour costs, where a typical step costs 1
 
 
@@ -64,12 +65,18 @@ class Canvas:
     affinity: Floats
     steps: Any
     spacing: Sequence[float] | None
+    _paths: dict[bytes, Floats] = field(default_factory=dict)  # a new stroke leaves most classes' seeds as they were
 
     def geodesic_distances(self, seeds: Ints, n_classes: int) -> Floats:
         """``(regions, K)`` shortest paths to a seed of each class; infinite where there is none."""
         found = np.full((len(seeds), n_classes), np.inf, np.float32)
         for each in np.unique(seeds[seeds >= 0]):
-            found[:, each] = dijkstra(self.steps, indices=np.flatnonzero(seeds == each), min_only=True)
+            starts = np.flatnonzero(seeds == each)
+            if (distances := self._paths.get(starts.tobytes())) is None:
+                if len(self._paths) >= _MOST_PATHS:
+                    self._paths.clear()
+                distances = self._paths[starts.tobytes()] = dijkstra(self.steps, indices=starts, min_only=True)
+            found[:, each] = distances
         return found
 
 

@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
+from collections import Counter
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from pyramids.structure.sums import count_codes
 
 N_FOLDS = 3
 MOST_SEEDS, _MOST_PIXELS = 800, 4000
+_SAMPLE = 4000
+_FEW_SEEDS = 0.5  # as a share of those in the image that has most
 _SCATTERED_TO_WHOLE = (0.3, 0.5)
 _NEAREST = 0.3  # added to geodesic distances, so that their ratios stay finite
 
@@ -66,6 +69,22 @@ class Lesson:
         return dataclasses.replace(self, geodesic=np.hstack([self.geodesic, farthest]))
 
 
+class Study(NamedTuple):
+    """An image's lesson, with the features of some regions and pixels from all over it, and the rows' emphasis."""
+
+    lesson: Lesson
+    rows: Floats
+    pixels: Floats
+    emphasis: Floats
+
+
+def study_of(image: str, canvas: Canvas, strokes: Ints, n_classes: int) -> Study:
+    """The arguments are as in `lesson_of`."""
+    pixels = canvas.responses[:, np.random.default_rng(0).integers(canvas.responses.shape[1], size=_SAMPLE)].T
+    rows = canvas.rows[:: 1 + len(canvas.rows) // _SAMPLE].copy()  # a view would keep all the rows in memory
+    return Study(lesson_of(image, canvas, strokes, n_classes), rows, pixels, canvas.emphasis)
+
+
 def lesson_of(image: str, canvas: Canvas, strokes: Ints, n_classes: int, cohesion: float | None = None) -> Lesson:
     """``strokes`` has each pixel's class, or -1. A ``cohesion`` that is known is not measured again."""
     seeds = seeds_of(canvas, strokes, n_classes)
@@ -90,6 +109,14 @@ def lesson_of(image: str, canvas: Canvas, strokes: Ints, n_classes: int, cohesio
         strokes.flat[drawn],
         _cohesion(canvas, seeds, kept) if cohesion is None else cohesion,
     )
+
+
+def touched_up(lessons: list[Lesson]) -> list[str]:
+    """The images that have far fewer strokes than another. Their strokes are taken to be corrections."""
+    seeds: Counter[str] = Counter()
+    for lesson in lessons:
+        seeds[lesson.image] += len(lesson.classes)
+    return [image for image, count in seeds.items() if count < _FEW_SEEDS * max(seeds.values())]
 
 
 def seeds_of(canvas: Canvas, strokes: Ints, n_classes: int) -> Ints:

@@ -17,7 +17,14 @@ from pyramids.annotators.crf.pixel_level import likeliest, with_pixels
 from pyramids.annotators.crf.stage import Draft
 from pyramids.annotators.crf.strokes.canvas import Canvas, Moments, Viewpoint, moments_of
 from pyramids.annotators.crf.strokes.learning import Learnt, Scaling, learn
-from pyramids.annotators.crf.strokes.lessons import Lesson, geodesic_costs, joined_to_a_seed, seeds_of
+from pyramids.annotators.crf.strokes.lessons import (
+    Lesson,
+    Study,
+    geodesic_costs,
+    joined_to_a_seed,
+    seeds_of,
+    touched_up,
+)
 from pyramids.features.channels import blurred
 from pyramids.features.descriptor import Description
 from pyramids.models.crf import boundary_groups, region_unary, region_weights
@@ -41,6 +48,7 @@ class StrokeModel:
     Attributes:
         viewpoint: How images are described.
         strokes: For each training image's digest, its flat pixels under strokes, and their classes.
+        matches: For the digest of each training image that is labelled through a `match`, that match.
         scaling: How features are standardised.
         exposures: The moments of each training image's regions, which an unlike image can be matched to.
         familiarity: Of the regions of the training images, with or without strokes.
@@ -52,6 +60,7 @@ class StrokeModel:
 
     viewpoint: Viewpoint
     strokes: dict[str, tuple[Ints, Ints]]
+    matches: dict[str, Match]
     scaling: Scaling
     exposures: list[Moments]
     familiarity: Familiarity
@@ -65,31 +74,32 @@ class StrokeModel:
         cls,
         viewpoint: Viewpoint,
         strokes: dict[str, tuple[Ints, Ints]],
-        samples: list[tuple[Floats, Floats, Floats]],
-        lessons: list[Lesson],
+        studies: list[Study],
         n_classes: int,
         classifier: Any,
         seed: int,
     ) -> Self:
-        """``samples`` has a `sample_of` each image."""
-        rows, pixels, _ = map(np.concatenate, zip(*samples))
-        moments, emphasis = moments_of(rows), samples[0][2]
-        scaling = Scaling(
-            moments, emphasis, typical_distance(moments.standardised(rows) * emphasis), moments_of(pixels)
-        )
-        exposures = [moments_of(sample[0]) for sample in samples[:_MOST_EXPOSURES]]
-        familiarity = Familiarity.of_rows(rows[:, emphasis == emphasis.max()], seed)
-        return cls(
+        """From a study of each image or tile that has strokes."""
+        lesser = touched_up([study.lesson for study in studies])
+        main = [study for study in studies if study.lesson.image not in lesser]
+        rows, pixels = np.concatenate([each.rows for each in main]), np.concatenate([each.pixels for each in main])
+        moments, emphasis = moments_of(rows), main[0].emphasis
+        width = typical_distance(moments.standardised(rows) * emphasis)
+        unlearnt: Any = None
+        begun = cls(
             viewpoint,
-            strokes,
-            scaling,
-            exposures,
-            familiarity,
-            lessons,
-            learn(lessons, scaling, n_classes, classifier, seed),
+            {},
+            {},
+            Scaling(moments, emphasis, width, moments_of(pixels)),
+            [moments_of(study.rows) for study in main[:_MOST_EXPOSURES]],
+            Familiarity.of_rows(rows[:, emphasis == emphasis.max()], seed),
+            [study.lesson for study in main],
+            unlearnt,
             classifier,
             seed,
         )
+        others = [study for study in studies if study.lesson.image in lesser]
+        return begun._with_studies(others, strokes, n_classes)
 
     @property
     def n_classes(self) -> int:
@@ -108,24 +118,34 @@ class StrokeModel:
         learnt = learn(lessons, self.scaling, self.n_classes, self.classifier, self.seed)
         return dataclasses.replace(self, lessons=lessons, learnt=learnt)
 
-    def continued(
-        self,
-        strokes: dict[str, tuple[Ints, Ints]],
-        samples: list[tuple[Floats, Floats, Floats]],
-        lessons: list[Lesson],
-        n_classes: int,
-    ) -> Self:
-        """The model after more images, or other strokes on images that it knows. The arguments are as in `fit`."""
-        lessons = [each.widened(n_classes) for each in self.lessons if each.image not in strokes] + lessons
-        if not lessons:
+    def continued(self, strokes: dict[str, tuple[Ints, Ints]], studies: list[Study], n_classes: int) -> Self:
+        """The model after more images, or other strokes on images that it knows. It may gain classes."""
+        lessons = [each.widened(n_classes) for each in self.lessons if each.image not in strokes]
+        if not lessons and not studies:
             raise ValueError("All of the model's strokes have been erased. Paint some.")
-        familiarity = self.familiarity
-        for rows, _, _ in samples:
-            familiarity = familiarity.including(self._colours(rows))
+        matches = {image: match for image, match in self.matches.items() if image not in strokes}
+        return dataclasses.replace(self, lessons=lessons, matches=matches)._with_studies(studies, strokes, n_classes)
+
+    def _with_studies(self, studies: list[Study], strokes: dict[str, tuple[Ints, Ints]], n_classes: int) -> Self:
+        """A few strokes cannot teach an image's lighting anew, so an image that is only touched up keeps its match."""
+        lessons, matches = list(self.lessons), dict(self.matches)
+        familiarity, exposures = self.familiarity, list(self.exposures)
+        for image in touched_up([*lessons, *(study.lesson for study in studies)]):
+            rows = [study.rows for study in studies if study.lesson.image == image]
+            if rows and (match := self.match(np.concatenate(rows))) is not None:
+                matches[image] = match
+        for study in studies:
+            if study.lesson.image in matches:
+                lessons.append(study.lesson.matched(*matches[study.lesson.image]))
+            else:
+                lessons.append(study.lesson)
+                familiarity = familiarity.including(self._colours(study.rows))
+                exposures.append(moments_of(study.rows))
         return dataclasses.replace(
             self,
             strokes={image: drawn for image, drawn in (self.strokes | strokes).items() if len(drawn[0])},
-            exposures=[*self.exposures, *(moments_of(sample[0]) for sample in samples)][:_MOST_EXPOSURES],
+            matches=matches,
+            exposures=exposures[:_MOST_EXPOSURES],
             familiarity=familiarity,
             lessons=lessons,
             learnt=learn(lessons, self.scaling, n_classes, self.classifier, self.seed),
@@ -227,13 +247,6 @@ class StrokeModel:
         matches = [(gain, exposure.mean - gain * own.mean) for gain, exposure in zip(gains, self.exposures)]
         gain, shift = min(matches, key=lambda match: remoteness(some * match[0] + match[1]))
         return (gain, shift) if remoteness(some * gain + shift) < _MUCH_NEARER * as_it_is else None
-
-
-def sample_of(canvas: Canvas) -> tuple[Floats, Floats, Floats]:
-    """Some regions' rows and some pixels' responses, from all over an image; and the rows' emphasis."""
-    rng = np.random.default_rng(0)
-    pixels = canvas.responses[:, rng.integers(canvas.responses.shape[1], size=4000)].T
-    return canvas.rows[:: 1 + len(canvas.rows) // 4000], pixels, canvas.emphasis
 
 
 def _doubt(novelty: Floats, probabilities: Floats) -> Floats:

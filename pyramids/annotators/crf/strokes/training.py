@@ -10,8 +10,8 @@ from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import single_threaded_blas
 from pyramids.annotators.crf import views
 from pyramids.annotators.crf.strokes.canvas import Canvas, Viewpoint
-from pyramids.annotators.crf.strokes.lessons import Lesson, lesson_of
-from pyramids.annotators.crf.strokes.model import StrokeModel, sample_of
+from pyramids.annotators.crf.strokes.lessons import Study, study_of
+from pyramids.annotators.crf.strokes.model import StrokeModel
 from pyramids.annotators.examples import Example
 from pyramids.features.channels import fit_channels
 from pyramids.features.projection import principal_components
@@ -25,8 +25,8 @@ def fit_to_strokes(
     model: Any, examples: list[Example], shapes: list[tuple[int, ...]]
 ) -> tuple[StrokeModel, dict[str, Canvas]]:
     """For an `Annotator` that has surveyed its examples. The last image's canvas comes too, by its digest."""
-    n_classes, viewpoint, samples = len(model.legend_), None, []
-    lessons: list[Lesson] = []
+    n_classes, viewpoint = len(model.legend_), None
+    studies: list[Study] = []
     drawn: dict[str, tuple[Ints, Ints]] = {}
     latest: dict[str, Canvas] = {}
     for example in examples:
@@ -34,7 +34,7 @@ def fit_to_strokes(
         digest = digest_of(image)
         if digest in drawn:  # the image was given before: its strokes add up, and the later ones hold
             strokes = np.where(strokes >= 0, strokes, _painted(*drawn[digest], strokes.shape))
-            lessons = [lesson for lesson in lessons if lesson.image != digest]
+            studies = [study for study in studies if study.lesson.image != digest]
         places = np.flatnonzero(strokes >= 0)
         windows = [window for window, _, _ in model._tiles(strokes.shape) if strokes[window].max() >= 0]
         if windows:
@@ -44,12 +44,11 @@ def fit_to_strokes(
             feature_map = model._feature_map(scaled.image)
             viewpoint = viewpoint or viewpoint_of(model, scaled.image, feature_map, shapes)
             canvas = viewpoint.canvas(scaled.image, feature_map, model.spacing)
-            samples.append(sample_of(canvas))
-            lessons.append(lesson_of(digest, canvas, scaled.strokes(strokes[window]), n_classes))
+            studies.append(study_of(digest, canvas, scaled.strokes(strokes[window]), n_classes))
             latest = {digest: canvas} if scaled.full_image.shape == image.shape else {}
     assert viewpoint is not None
     with single_threaded_blas():
-        return StrokeModel.fit(viewpoint, drawn, samples, lessons, n_classes, model.classifier, model.seed_), latest
+        return StrokeModel.fit(viewpoint, drawn, studies, n_classes, model.classifier, model.seed_), latest
 
 
 def digest_of(image: Floats) -> str:
