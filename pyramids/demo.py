@@ -12,15 +12,9 @@ from graphmodels.arrays import Array
 CLASSES = ("sky", "grass", "gravel", "brick")
 _TINTS = np.array([(0.62, 0.76, 0.95), (0.56, 0.70, 0.42), (0.68, 0.64, 0.56), (0.78, 0.58, 0.50)])
 _COFFEE_STROKES = {  # lines through (row, column)
-    "table": [
-        [(20, 10), (20, 140)],
-        [(60, 560), (380, 560)],
-        [(260, 20), (385, 40), (385, 175)],
-        [(385, 400), (340, 470)],
-    ],
-    "china": [[(150, 115), (260, 120), (350, 260), (345, 340)], [(55, 240), (50, 340)], [(140, 440), (220, 445)]],
-    "coffee": [[(150, 245), (150, 330)], [(112, 250), (108, 325)]],
-    "spoon": [[(270, 355), (305, 370)], [(80, 412), (130, 402)]],
+    "table": [[(20, 140), (20, 10), (385, 40), (385, 175)], [(15, 380), (60, 560), (380, 560), (385, 420)]],
+    "coffee": [[(150, 240), (150, 335)], [(112, 250), (108, 325)]],
+    "china": [[(50, 340), (55, 240), (150, 115), (260, 120), (350, 260), (345, 370), (220, 445), (130, 440)]],
 }
 
 
@@ -61,7 +55,7 @@ def run_demo(figure: Path, say: Callable[[str], None]) -> None:
     from pyramids.io.destinations import write_figure
 
     canvas = Figure(figsize=(11.5, 6.2), layout="constrained")
-    top, bottom = canvas.subfigures(2, height_ratios=(2.75, 3.45))
+    top, bottom = canvas.subfigures(2, height_ratios=(2.75, 3.45), squeeze=False)[:, 0]
     _label_photograph(top, say)
     _label_scenes(bottom, say)
     write_figure(figure, canvas, "demo", dpi=90)
@@ -74,7 +68,7 @@ def _label_photograph(canvas: Any, say: Callable[[str], None]) -> None:
     import pyramids as pyr
 
     photograph, start = data.coffee(), time.perf_counter()
-    work = pyr.Workspace(image=photograph, class_names=dict(enumerate(_COFFEE_STROKES, 4)))  # after the scenes' ids
+    work = pyr.Workspace(image=photograph, class_names=dict(zip((4, 6, 7), _COFFEE_STROKES)))  # not the scenes' colours
     for name, strokes in _COFFEE_STROKES.items():
         for points in strokes:
             work.draw(points, name, width=8)

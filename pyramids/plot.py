@@ -204,10 +204,15 @@ def labels(
     key, (indices,) = _classes([mask], names, ignore)
     indices[indices == len(key)] = -1
     table = np.vstack([key.colours, _UNLABELLED]).astype(np.uint8)
-    ax = picture(table[indices] if image is None else blend(_shown(image, indices.shape), indices, key.colours), ax=ax)
+    shown = table[indices]
+    if image is not None and (indices < 0).mean() > 0.5:  # strokes are too thin to see unless they are opaque
+        shown = np.where(indices[..., None] < 0, _shown(image, indices.shape), shown)
+    elif image is not None:
+        shown = blend(_shown(image, indices.shape), indices, key.colours)
+    ax = picture(shown, ax=ax)
     if legend:
-        shown = range(len(key)) if len(key) <= 8 else np.unique(indices[indices >= 0])
-        side_legend(ax, [Patch(color=key.colours[index] / 255, label=plain(key.names[index])) for index in shown])
+        listed = range(len(key)) if len(key) <= 8 else np.unique(indices[indices >= 0])
+        side_legend(ax, [Patch(color=key.colours[index] / 255, label=plain(key.names[index])) for index in listed])
     return ax
 
 
@@ -355,7 +360,7 @@ def confusion(scores: Scores, *, ax: Any = None) -> Any:
 
 
 def _shown(image: Source, shape: tuple[int, ...] | None = None) -> Array:
-    shown = displayable(read_image(str(image)) if is_path(image) else image)
+    shown = displayable(read_image(str(image)) if is_path(image) else np.asanyarray(image))
     if shape not in (None, shown.shape[:2]):
         raise ValueError(f"The image has size {shown.shape[:2]}, but the mask has {shape}.")
     return shown

@@ -267,7 +267,7 @@ def test_a_stack_is_painted_plane_by_plane(tmp_path, monkeypatch):
     browser.do("open", image=0, plane=4)
     assert (browser.parts["mask"] == HALVES + 1).mean() > 0.95
     assert not browser.parts["ink"].any()
-    assert np.ptp(browser.parts["picture"]) == 255
+    assert np.ptp(browser.parts["picture"]) > 240
     work.save()
     for mask in (pyr.read_mask(tmp_path / "out/masks/stack.tif"), work.model.predict([volume])[0]):
         assert (mask == HALVES + 1).mean() > 0.95

@@ -17,6 +17,7 @@ from graphmodels.compiled import single_threaded_blas
 from pyramids.annotators.annotation import Annotation
 from pyramids.annotators.base import ImageEstimator, Prepared
 from pyramids.annotators.crf.annotator import Annotator
+from pyramids.annotators.crf.corrections import Correction
 from pyramids.annotators.crf.learners import MaskLearner
 from pyramids.annotators.crf.strokes.canvas import Canvas, Viewpoint
 from pyramids.annotators.crf.strokes.lessons import study_of
@@ -25,6 +26,7 @@ from pyramids.annotators.crf.strokes.training import digest_of, stored_strokes, 
 from pyramids.annotators.crf.views import Scaled
 from pyramids.annotators.examples import Example, Source, is_path, pair_up
 from pyramids.annotators.spatial.scenes import SceneAnnotator
+from pyramids.features.descriptor import group_means
 from pyramids.io.images.reader import TIFF_SUFFIXES
 from pyramids.io.masks.legend import Legend
 from pyramids.structure.resampling import Tile, Window, tile_shape, tiles_of_shape
@@ -125,19 +127,29 @@ class MaskPupil(Pupil):
 
     learns = True
 
-    def describe(self, picture: Picture, window: Window) -> MaskLearner:
-        return self._first._mask_learner(picture.image, window)
+    def describe(self, picture: Picture, window: Window) -> tuple[MaskLearner, Floats]:
+        learner = self._first._mask_learner(picture.image, window)
+        return learner, self._class_shares(learner, None)
 
-    def lesson(self, picture: Picture, description: MaskLearner, strokes: Ints, n_classes: int) -> Any:
-        return description.correction(strokes)
+    def lesson(self, picture: Picture, description: tuple[MaskLearner, Floats], strokes: Ints, n_classes: int) -> Any:
+        learner, before = description
+        return Correction.of(learner.draft.found.features, self._class_shares(learner, strokes) - before)
 
     def learn(self, legend: Legend, taught: list[Taught]) -> None:
         super().learn(legend, taught)
         self.model.corrections_ = [*self._first.corrections_, *(each for image in taught for each in image.lessons)]
 
-    def annotate(self, picture: Picture, description: MaskLearner, strokes: Ints | None, lesson: Any) -> Annotation:
-        others = [each for each in self.model.corrections_ if each is not lesson]  # the learner adds the tile's own
-        return self.model._solved(dataclasses.replace(description, corrections=others), strokes)
+    def annotate(
+        self, picture: Picture, description: tuple[MaskLearner, Floats], strokes: Ints | None, lesson: Any
+    ) -> Annotation:
+        others = [each for each in self.model.corrections_ if each is not lesson]  # the tile has the strokes themselves
+        return self.model._solved(dataclasses.replace(description[0], corrections=others), strokes)
+
+    def _class_shares(self, learner: MaskLearner, strokes: Ints | None) -> Floats:
+        """``(regions, K)`` in the first model's labelling."""
+        found = self._first._solved(learner, strokes)
+        regions = found.levels.ancestors(0, int(learner.has_pixels))
+        return group_means(found.levels[0], np.eye(len(found.legend))[found.classes()], regions)
 
 
 class StrokePupil(Pupil):

@@ -100,7 +100,7 @@ def write_overlay(path: Path, image: Array, indices: Ints, legend: Legend, note:
 
 
 def blend(picture: Array, indices: Ints, colours: Array) -> Array:
-    """uint8 RGB with class colours mixed in, and stronger along borders. Index -1 is left as it is."""
+    """uint8 RGB with class colours mixed in, and pure along borders. Index -1 is left as it is."""
     border = np.zeros(indices.shape, bool)
     border[1:] |= indices[1:] != indices[:-1]
     border[:, 1:] |= indices[:, 1:] != indices[:, :-1]

@@ -10,7 +10,7 @@ from graphmodels import SolverLike
 from graphmodels.arrays import Ints
 from graphmodels.compiled import single_threaded_blas
 from pyramids.annotators.annotation import Redrawn
-from pyramids.annotators.crf.corrections import Correction, correction_of, with_corrections
+from pyramids.annotators.crf.corrections import Correction, with_corrections
 from pyramids.annotators.crf.pixel_level import PixelLevel
 from pyramids.annotators.crf.stage import Draft
 from pyramids.annotators.crf.strokes.canvas import Canvas
@@ -27,7 +27,7 @@ class MaskLearner:
         draft: Before the level of pixels is added.
         pixel_level: The stage that adds it, if the model has one.
         scaled: The image.
-        corrections: Those that the model has learnt from, on any image.
+        corrections: To other images, which the model has learnt from.
     """
 
     draft: Draft
@@ -40,18 +40,11 @@ class MaskLearner:
         return self.pixel_level is not None
 
     def __call__(self, strokes: Ints | None) -> Redrawn:
-        draft, corrections = self.draft, list(self.corrections)
+        draft = self.draft if strokes is None else self.draft.replace(strokes=self.scaled.strokes(strokes))
         with single_threaded_blas():
-            if strokes is not None:
-                draft = draft.replace(strokes=self.scaled.strokes(strokes))
-                corrections.append(self.correction(strokes))
-            draft = with_corrections(draft, corrections)
+            draft = with_corrections(draft, self.corrections)
             draft = draft if self.pixel_level is None else self.pixel_level.apply(draft)
         return _redrawn(draft, self.scaled)
-
-    def correction(self, strokes: Ints) -> Correction:
-        """What strokes on this image teach."""
-        return correction_of(self.draft, self.scaled.strokes(strokes))
 
 
 @dataclass(frozen=True, eq=False)

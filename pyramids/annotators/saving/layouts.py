@@ -63,7 +63,7 @@ LAYOUTS = {
     "ParentClassifier": Layout(f"{_CRF}.upper_level:ParentClassifier", "classifiers"),
     "LearntTables": Layout(f"{_CRF}.upper_level:LearntTables", "tables"),
     # What Annotator learns from strokes
-    "Correction": Layout(f"{_CRF}.corrections:Correction", "features classes errors"),
+    "Correction": Layout(f"{_CRF}.corrections:Correction", "features changes"),
     "StrokeModel": Layout(
         f"{_CRF}.strokes.model:StrokeModel",
         "viewpoint strokes matches scaling exposures familiarity lessons learnt classifier seed",
