@@ -3,6 +3,7 @@
 import dataclasses
 import textwrap
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -21,7 +22,7 @@ from pyramids.io.masks.classes import decide_legend, name_of, survey_mask
 from pyramids.io.masks.legend import Legend, Names
 from pyramids.io.masks.reader import Mask, decode_mask
 from pyramids.io.masks.unlabelled import given_values
-from pyramids.io.outputs import blend
+from pyramids.io.outputs import blend, read_note
 from pyramids.metrics import Scores
 from pyramids.pixels import displayable
 from pyramids.structure.level import Level
@@ -372,7 +373,7 @@ def _classes(given: list[Any], names: Any, ignore: Any) -> tuple[Legend, list[In
     masks = [decode_mask(stored_of(each.mask() if isinstance(each, Annotation) else each)) for each in given]
     known = getattr(names, "legend_", None) or getattr(names, "legend", None)
     if known is None and not annotations:
-        legend = _legend_of(masks, names, ignore)
+        legend = _legend_of(masks, _names_by_id(masks, names, _noted_names(given)), ignore)
     else:
         legend = known or annotations[0].legend
         if known is None and names is not None:
@@ -382,18 +383,35 @@ def _classes(given: list[Any], names: Any, ignore: Any) -> tuple[Legend, list[In
     return legend, [legend.encode(mask) for mask in masks]
 
 
+def _noted_names(given: list[Any]) -> dict[int, str]:
+    """The masks that this package writes know their classes."""
+    notes = [read_note(Path(each)) or {} for each in given if is_path(each)]
+    return {value: name for note in notes for value, name in note.get("classes", ())}
+
+
+def _names_by_id(masks: list[Mask], names: Names, noted: dict[int, str]) -> Names:
+    """A list of names as ``{id: name}``, unless the masks hold greys or colours."""
+    if isinstance(names, Mapping):
+        return names
+    if names is None:
+        return noted or None
+    if len(names) == len(noted):
+        return dict(zip(noted, names))
+    held = set(np.concatenate([mask.values for mask in masks]).tolist())
+    if len(names) == 2 and 255 in held and held <= {0, 255}:
+        return dict(zip((0, 255), names))
+    highest = max(held - {255}, default=0)
+    if highest > len(names):
+        return list(names)
+    are_strokes = highest == len(names) or any(mask.nodata == 0 for mask in masks)  # or were learnt from strokes
+    return dict(enumerate(names, int(are_strokes)))
+
+
 def _legend_of(masks: list[Mask], names: Names, ignore: Any) -> Legend:
     """Every class that is named is in it, so that a class has the same colour in masks that lack others."""
-    held = np.concatenate([mask.values for mask in masks])
-    if names is not None and not isinstance(names, Mapping):
-        names, highest = list(names), held[held != 255].max(initial=0)
-        if highest == len(names) or (highest < len(names) and not (255 in held and len(names) == 2)):
-            first = int(highest == len(names))  # strokes, and what is learnt from them, count from 1
-            names = dict(enumerate(names, first)) | ({0: "unlabelled"} if first else {})
     surveys = [survey_mask("the mask", mask) for mask in masks]
     if isinstance(names, Mapping) and not any(mask.coloured for mask in masks) and np.ndim(list(names)) == 1:
-        if 0 not in names and 0 in held:
-            names = {0: "unlabelled", **names}
+        names = {0: "unlabelled", **names}
         ids = np.array(sorted(names))
         surveys.append(survey_mask("the names", Mask(ids, np.ones_like(ids), ids)))
     return decide_legend(surveys, names, ignore)

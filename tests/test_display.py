@@ -105,6 +105,7 @@ def test_errors_are_counted_however_two_classes_are_spelt(values):
         ([1, 3, 3, 3], ["a", "b", "c"], {"a": 1, "b": 2, "c": 3}),  # what is learnt from them
         ([0, 2, 255, 2], ["a", "b", "c"], {"a": 0, "b": 1, "c": 2}),
         ([0, 255, 0, 0], ["a", "b"], {"a": 0, "b": 255}),
+        ([255] * 4, ["a", "b"], {"a": 0, "b": 255}),
         ([26, 26, 26, 33], {7: "a", 26: "b", 33: "c"}, {"a": 7, "b": 26, "c": 33}),
         ([0, 2, 0, 0], {1: "a", 2: "b"}, {"a": 1, "b": 2}),
     ],
@@ -114,8 +115,8 @@ def test_labels_have_their_own_names_and_colours(values, names, shown):
     key, drawn = key_of(ax), ax.images[0].get_array().reshape(4, 3)
     assert list(key) == list(shown)
     for name, value in shown.items():
-        assert np.allclose(key[name][:3], colours(21)[value % 21] / 255)
-        assert (drawn[np.equal(values, value)] == colours(21)[value % 21]).all()
+        assert np.allclose(key[name][:3], (colour := colours(21)[1 if value == 255 else value % 21]) / 255)
+        assert (drawn[np.equal(values, value)] == colour).all()
     plt.close("all")
 
 

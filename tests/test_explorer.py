@@ -192,12 +192,15 @@ def test_a_saved_model_goes_on_with_its_strokes_and_takes_a_new_class(unseen, tm
     assert set(np.unique(work.mask())) == {1, 2, 3}
 
 
-def test_corrections_to_a_mask_model_carry_over_to_a_like_image(fitted, unseen):
-    image, truth = unseen[0][0], unseen[1][0]
-    work = pyr.Workspace(fitted["crf"], images=[image, image[:, ::-1]])
-    work.draw([(3, 3), (3, 68), (10, 68), (10, 3)], "brick", 5)
-    work.open(1)
-    assert (work.mask()[truth[:, ::-1] == 0] == 3).mean() > 0.5
+def test_a_correction_that_holds_in_many_images_carries_over_to_another(fitted, unseen):
+    image, sky = unseen[0][0], unseen[1][0] == 0
+    work = pyr.Workspace(fitted["crf"], images=[np.uint8(image * (1 - step / 100)) for step in range(9)])
+    shares = []
+    for painted in range(1, 9):
+        work.draw([(3, 3), (3, 68), (10, 68), (10, 3)], "brick", 5, image=painted)
+        shares.append((work.mask()[sky] == 3).mean())
+    assert shares[0] == 0
+    assert shares[-1] > 0.5
     with pytest.raises(ValueError, match="classes are fixed"):
         work.add_class()
 
@@ -254,6 +257,39 @@ def test_other_work_is_never_mixed_in_or_written_over(photos, tmp_path, fitted):
     edited = put(out / "masks/a.png", np.ones((56, 72), np.uint8)).read_bytes()
     assert list(work.save().failed) == [str(photos / "a.png")]
     assert (out / "masks/a.png").read_bytes() == edited
+
+
+def test_strokes_find_their_image_under_another_name_and_other_images_model_is_kept(photos, tmp_path):
+    first = paint(pyr.Workspace(images=photos / "deep", output=tmp_path / "out"))
+    first.save()
+    wider = pyr.Workspace(images=photos, output=tmp_path / "out")
+    wider.open("deep/=c")
+    assert np.array_equal(wider.strokes(), first.strokes())
+    paint(pyr.Workspace(image=photos / "a.png", output=tmp_path / "out")).save()
+    (earlier,) = (tmp_path / "out").glob("earlier.*.model")
+    assert np.array_equal(predicted(pyr.load(earlier), first.image), first.mask())
+
+
+def test_saving_leaves_no_old_mask_and_its_model_opens_the_folder_again(photos, tmp_path):
+    work = pyr.Workspace(images=photos, output=tmp_path / "out", class_names=np.array(["a", "b", "c", "d"]))
+    paint(work).save(rest=True)
+    work.draw([(53, 2), (53, 68)], "c", 3)
+    work.save()
+    assert np.unique(pyr.read_mask(tmp_path / "out/masks/b.png")).tolist() == [1, 3]
+    key = pyr.plot.labels(tmp_path / "out/masks/b.png", names=list("abcd")).get_legend()
+    assert [text.get_text() for text in key.get_texts()] == list("abcd")
+    assert np.allclose(key.get_patches()[0].get_facecolor()[:3], work.legend.colours[0] / 255)
+    again = pyr.Workspace(pyr.load(tmp_path / "out/painted.model"), images=photos, output=tmp_path / "out")
+    assert np.array_equal(again.mask(), work.mask())
+
+
+def test_a_stroke_where_there_is_no_data_teaches_nothing(unseen):
+    image = unseen[0][0] / 255
+    image[20:30] = np.nan
+    work = paint(pyr.Workspace(image=image, class_names=["a", "b", "c"]))
+    before = work.mask()
+    work.draw([(25, 5), (25, 60)], "c")
+    assert np.array_equal(work.mask(), before)
 
 
 def test_a_stack_is_painted_plane_by_plane(tmp_path, monkeypatch):

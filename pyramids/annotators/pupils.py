@@ -17,7 +17,7 @@ from graphmodels.compiled import single_threaded_blas
 from pyramids.annotators.annotation import Annotation
 from pyramids.annotators.base import ImageEstimator, Prepared
 from pyramids.annotators.crf.annotator import Annotator
-from pyramids.annotators.crf.corrections import Correction
+from pyramids.annotators.crf.carry_over import CarryOver, Correction
 from pyramids.annotators.crf.learners import MaskLearner
 from pyramids.annotators.crf.strokes.canvas import Canvas, Viewpoint
 from pyramids.annotators.crf.strokes.lessons import study_of
@@ -110,8 +110,8 @@ class Pupil:
             keys = map(tuple, legend.classes.tolist()) if legend.coloured else legend.values.tolist()
             self.model.legend_, self.model.class_names = legend, dict(zip(keys, legend.names))
 
-    def annotate(self, picture: Picture, description: Any, strokes: Ints | None, lesson: Any) -> Annotation:
-        """Label a tile, given its own strokes and lesson."""
+    def annotate(self, picture: Picture, description: Any, strokes: Ints | None) -> Annotation:
+        """Label a tile, given its own strokes."""
         found = dataclasses.replace(description, legend=self.model.legend_)
         return found if strokes is None else found._solved(dataclasses.replace(found, strokes=strokes), True)
 
@@ -128,25 +128,27 @@ class MaskPupil(Pupil):
     learns = True
 
     def describe(self, picture: Picture, window: Window) -> tuple[MaskLearner, Floats]:
-        learner = self._first._mask_learner(picture.image, window)
+        learner = dataclasses.replace(self._first._mask_learner(picture.image, window), carry_over=None)
         return learner, self._class_shares(learner, None)
 
     def lesson(self, picture: Picture, description: tuple[MaskLearner, Floats], strokes: Ints, n_classes: int) -> Any:
         learner, before = description
-        return Correction.of(learner.draft.found.features, self._class_shares(learner, strokes) - before)
+        changes = self._class_shares(learner, strokes) - before
+        return Correction.of(learner.draft.found.features, learner.draft.probabilities, changes)
 
     def learn(self, legend: Legend, taught: list[Taught]) -> None:
         super().learn(legend, taught)
-        self.model.corrections_ = [*self._first.corrections_, *(each for image in taught for each in image.lessons)]
+        if lessons := [lesson for image in taught for lesson in image.lessons]:
+            # A model that was saved here, and is opened with the same strokes, must not count them twice.
+            earlier = self._first.carry_over_.corrections if self._first.carry_over_ else []
+            earlier = [old for old in earlier if not any(np.array_equal(old.features, new.features) for new in lessons)]
+            self.model.carry_over_ = CarryOver.fit([*earlier, *lessons])
 
-    def annotate(
-        self, picture: Picture, description: tuple[MaskLearner, Floats], strokes: Ints | None, lesson: Any
-    ) -> Annotation:
-        others = [each for each in self.model.corrections_ if each is not lesson]  # the tile has the strokes themselves
-        return self.model._solved(dataclasses.replace(description[0], corrections=others), strokes)
+    def annotate(self, picture: Picture, description: tuple[MaskLearner, Floats], strokes: Ints | None) -> Annotation:
+        return self.model._solved(dataclasses.replace(description[0], carry_over=self.model.carry_over_), strokes)
 
     def _class_shares(self, learner: MaskLearner, strokes: Ints | None) -> Floats:
-        """``(regions, K)`` in the first model's labelling."""
+        """``(regions, K)`` in the labelling that owes nothing to other images."""
         found = self._first._solved(learner, strokes)
         regions = found.levels.ancestors(0, int(learner.has_pixels))
         return group_means(found.levels[0], np.eye(len(found.legend))[found.classes()], regions)
@@ -212,9 +214,7 @@ class StrokePupil(Pupil):
                 model.stroke_model_ = inherited.continued(strokes, studies, len(legend))
         model.fitted_ = True
 
-    def annotate(
-        self, picture: Picture, description: tuple[Canvas, Scaled], strokes: Ints | None, lesson: Any
-    ) -> Annotation:
+    def annotate(self, picture: Picture, description: tuple[Canvas, Scaled], strokes: Ints | None) -> Annotation:
         is_whole = len(picture.tiles) == 1
         return self.model._solved(self.model._stroke_learner(*description, picture.digest, strokes, is_whole))
 

@@ -14,7 +14,11 @@ MOST_CLASSES = 254  # strokes are bytes, and pictures have palettes
 
 def first_classes(names: Names) -> Legend:
     """Numbered from 1, as strokes are on a canvas of 0, unless ``names`` gives the ids."""
-    named: Any = names if isinstance(names, Mapping) else dict(enumerate(names or ("class 1", "class 2"), 1))
+    named: Any = (
+        names
+        if isinstance(names, Mapping)
+        else dict(enumerate(("class 1", "class 2") if names is None or not len(names) else names, 1))
+    )
     if isinstance(names, str) or not all(isinstance(value, int | np.integer) and value >= 0 for value in named):
         raise ValueError("class_names must be a list of names, or {id: name} with ids from 0.")
     legend = Legend(np.empty(0, np.int64), (), np.empty((0, 3), np.uint8), ignored=(0, 255))

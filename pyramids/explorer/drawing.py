@@ -52,6 +52,7 @@ class Drawing:
                 self.legend = Legend(np.empty(0, int), (), np.empty((0, 3), np.uint8), settings["coloured"], (0, 255))
                 self._first_names = []
             self._merge(settings)
+        store.find_strays(self.pages, self.legend, self._n_axes)
         problems = []
         for page in self.pages:
             try:
@@ -98,12 +99,21 @@ class Drawing:
         """Give some flat pixels a class or, with None, erase them."""
         self._refresh(page)
         strokes = np.zeros(shape, np.uint8) if page.strokes is None else page.strokes
+        self.check_size(page, shape)
         ink = 0 if index is None else index + 1
         if len(places := places[strokes.flat[places] != ink]):
             page.strokes = strokes
             edit = Edit(page, places, strokes.flat[places], np.array(ink, np.uint8))
             self.done, self.undone = [*self.done[1 - _MOST_UNDONE :], edit], []
             self._apply(edit, edit.after)
+
+    def check_size(self, page: Page, shape: tuple[int, ...]) -> None:
+        """Raise unless a page's strokes fit its image."""
+        if page.strokes is not None and page.strokes.shape != shape:
+            file = self.store and self.store.strokes_file(page, self.legend, self._n_axes)
+            raise ValueError(
+                f"{page.name} has size {shape}, but its strokes have {page.strokes.shape}. Move {file} away."
+            )
 
     def undo(self) -> Edit | None:
         if not self.done:
@@ -147,27 +157,31 @@ class Drawing:
             self._merge(settings)
 
     def _merge(self, settings: dict[str, Any]) -> None:
-        assert self.store is not None
-        legend, names = self.legend, list(self.legend.names)
         for saved in settings["classes"]:
-            known, values = (saved["name"], saved["first name"]), legend.values.tolist()
-            if saved["value"] in values and settings["coloured"] == legend.coloured:
-                index = values.index(saved["value"])
-                if {names[index], self._first_names[index]} & set(known):
-                    names[index], self._first_names[index] = known
-                    continue
-            elif self._can_add_classes and all(value < saved["value"] for value in values):
-                legend = with_class(legend, saved["name"], saved["value"])
-                legend.colours[-1] = list(bytes.fromhex(saved["colour"]))
-                names.append(saved["name"])
+            values = self.legend.values.tolist()
+            if saved["value"] in values:
+                self._take_name(values.index(saved["value"]), saved)
+            elif not self._can_add_classes:
+                raise self._clash(saved)
+            elif saved["value"] > max(values, default=-1):  # a lower one had no strokes, so the model lacks it
+                self.legend = with_class(self.legend, saved["name"], saved["value"])
+                self.legend.colours[-1] = list(bytes.fromhex(saved["colour"]))
                 self._first_names.append(saved["first name"])
-                continue
-            raise ValueError(
-                f"In {self.store.folder}, class {saved['value']} is {saved['name']!r}, which it is not here. "
-                "Use the same model or class_names, or another output folder."
-            )
-        self.legend, self.full_size = dataclasses.replace(legend, names=tuple(names)), settings["full size"]
+        self.full_size = settings["full size"]
         self.revision += 1
+
+    def _take_name(self, index: int, saved: dict[str, Any]) -> None:
+        names = list(self.legend.names)
+        if not {names[index], self._first_names[index]} & {saved["name"], saved["first name"]}:
+            raise self._clash(saved)
+        names[index], self._first_names[index] = saved["name"], saved["first name"]
+        self.legend = dataclasses.replace(self.legend, names=tuple(names))
+
+    def _clash(self, saved: dict[str, Any]) -> ValueError:
+        return ValueError(
+            f"In {self.store and self.store.folder}, class {saved['value']} is {saved['name']!r}, which it is not "
+            "here. Use the same model or class_names, or another output folder."
+        )
 
     def _change_settings(self) -> None:
         self._refresh_settings()

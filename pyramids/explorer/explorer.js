@@ -126,6 +126,7 @@ class Explorer {
   drawn = {};
   tool = "brush";
   chosen = 0;
+  wanted = 0;
   pointer = null;
   focus = [0, 0];
 
@@ -247,22 +248,21 @@ class Explorer {
         this.redo,
         button("Clear", "Erase all strokes on this image", act("clear")),
         button("Fit", "Show the whole image (F)", () => this.easel.fit()),
-        button("?", KEYS, () => this.say(KEYS)),
-        box("gap"),
-        this.busy,
+        button("?", "Show or hide the keys", () => (this.keys.hidden = !this.keys.hidden)),
       ),
+      (this.keys = box("note", KEYS)),
       box(
         "body",
         this.easel.canvas,
         box("side", (this.classes = box("classes")), this.add, (this.fullRow = label(this.full, "Full resolution (slower)")), this.labelled, this.graph),
       ),
       box("row", this.output, this.save, this.rest, this.stop),
-      (this.status = box("status")),
+      box("foot", (this.status = box("status")), this.busy), // last, so that the canvas never moves under a brush
     );
     this.status.role = "status";
     this.root.tabIndex = 0;
     this.root.dataset.lmSuppressShortcuts = true; // or JupyterLab would take B, Z and the digits for its own
-    for (const node of [this.navigation, this.add, this.fullRow, this.labelled, this.graph, this.stop]) node.hidden = true;
+    for (const node of [this.keys, this.navigation, this.add, this.fullRow, this.labelled, this.graph, this.stop]) node.hidden = true;
     this.resize(0);
   }
 
@@ -276,6 +276,7 @@ class Explorer {
   show(panel) {
     const { easel, facts } = this;
     const [planes, rows, columns] = [1, ...panel.shape].slice(-3);
+    if (panel.image !== this.panel?.image && !this.isDue) this.wanted = panel.image;
     this.panel = panel;
     easel.place = `${panel.image} ${panel.plane}`;
     if (this.isNew("size", panel.image, rows, columns)) {
@@ -383,7 +384,7 @@ class Explorer {
   hint() {
     if (!this.panel) return "";
     if (!this.panel.canLabel) return "Paint strokes of two classes, and the mask appears.";
-    return this.panel.output ? "Each stroke is kept in that folder." : "Nothing is kept until you save.";
+    return this.panel.output ? `Each stroke is kept in ${this.panel.output}` : "Nothing is kept until you save.";
   }
 
   say(text, isError = false) {
@@ -418,13 +419,14 @@ class Explorer {
   }
 
   open(image, plane) {
-    [this.images.selectedIndex, this.plane.value] = [image, plane];
+    [this.images.selectedIndex, this.plane.value, this.wanted] = [image, plane, image];
     this.act("open", { image, plane });
   }
 
   step(images, planes) {
-    const image = clamp(this.images.selectedIndex + images, 0, this.images.length - 1);
-    if (images && image === this.images.selectedIndex) return;
+    const from = images ? this.wanted : this.images.selectedIndex; // so that an unreadable file can be passed
+    const image = clamp(from + images, 0, this.images.length - 1);
+    if (images && image === from) return;
     this.open(image, images ? 0 : clamp(+this.plane.value + planes, 0, +this.plane.max));
   }
 
@@ -445,6 +447,12 @@ class Explorer {
     canvas.onpointerleave = () => Object.assign(this.easel, { cursor: null }).redraw();
     canvas.onmousedown = canvas.oncontextmenu = (event) => (event.preventDefault(), event.stopPropagation());
     canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
+    this.root.onclick = this.root.onchange = (event) => {
+      // After the mouse has used a control, the keys belong to the canvas again.
+      const isDone = event.type === "click" ? event.detail && event.target.matches("button, summary") : this.isMouse;
+      if (isDone && event.target.type !== "text") this.root.focus({ preventScroll: true });
+    };
+    this.root.onpointerdown = () => (this.isMouse = true);
     this.root.onkeydown = (event) => this.key(event);
     this.root.onkeyup = this.root.onblur = () => (this.isSpaceDown = false);
     this.observer = new ResizeObserver(() => (this.easel.isFitted ? this.easel.fit() : this.easel.redraw()));
@@ -515,6 +523,7 @@ class Explorer {
   key(event) {
     const { easel } = this;
     const key = event.key.toLowerCase();
+    this.isMouse = false;
     const isTyping = event.target.type === "text";
     if (isTyping && key === "enter") this.root.focus({ preventScroll: true });
     if (isTyping || (event.target.matches("input, select, button, summary") && /^(arrow.*| |enter)$/.test(key))) {

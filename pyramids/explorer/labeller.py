@@ -130,8 +130,7 @@ class Labeller:
             return labelled
         strokes, window = self._strokes_in(page, tile), picture.tiles[tile].window
         if labelled.revision != self._drawing.revision:
-            _, lesson = self._lessons.get((page, tile), (None, None))
-            found = self.pupil.annotate(picture, labelled.description, strokes, lesson)
+            found = self.pupil.annotate(picture, labelled.description, strokes)
             labelled.own = found.within(None if picture.valid is None else picture.valid[window])
             labelled.revision, labelled.tuning = self._drawing.revision, None
         labelled.found, labelled.tuning = self.tuning.applied_to(labelled.own, strokes), self.tuning
@@ -161,8 +160,7 @@ class Labeller:
             raise ValueError(str(error) if page.name in str(error) else f"{page.name}: {error}") from None
         if page.strokes is None and (known := self.pupil.known_strokes(picture)) is not None:
             self._drawing.set_strokes(page, (known + 1).astype(np.uint8))
-        if page.strokes is not None and page.strokes.shape != picture.shape:
-            raise ValueError(f"{page.name} has size {picture.shape}, but its strokes have {page.strokes.shape}.")
+        self._drawing.check_size(page, picture.shape)
         return picture
 
     def _classes_in_use(self) -> Ints:

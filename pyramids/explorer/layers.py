@@ -11,12 +11,13 @@ from pyramids.annotators.pupils import Picture
 from pyramids.pixels import ends_in_alpha
 
 _LARGEST_PNG = 2_000_000
+_DIM = 128
 _DOUBT_COLOUR = (255, 40, 200)
 
 
 def photograph(picture: Picture, plane: int) -> bytes:
-    """8-bit images are shown as they are. Others are stretched, alike in every plane, since they are often dim."""
-    is_byte = picture.stored.dtype == np.uint8
+    """Well-lit 8-bit images are shown as they are. Others are stretched, alike in every plane."""
+    is_byte = picture.stored.dtype == np.uint8 and np.ma.getdata(picture.stored).max() > _DIM
     image = np.ma.getdata(picture.stored) if is_byte else picture.image
     shown = image[plane] if image.ndim == 4 else image
     shown = shown[..., :1] if shown.shape[-1] == 2 and is_byte and ends_in_alpha(shown) else shown

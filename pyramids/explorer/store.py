@@ -1,5 +1,6 @@
 """The folder that keeps an explorer's strokes and classes. Its layout is in docs/explorer.md."""
 
+import hashlib
 import json
 import os
 from os import PathLike
@@ -12,6 +13,8 @@ from graphmodels import FormatError
 from graphmodels.arrays import Array
 from graphmodels.storage import check_writable, replacing
 from pyramids.explorer.pages import Page
+from pyramids.io.destinations import check_model_output
+from pyramids.io.folders import find_files
 from pyramids.io.images.reader import read_stored
 from pyramids.io.masks.legend import Legend, spelt
 from pyramids.io.masks.reader import pack
@@ -28,7 +31,23 @@ class Store:
         self.strokes, self.masks = self.folder / "strokes", self.folder / "masks"
         self.model, self.settings = self.folder / "painted.model", self.folder / "explorer.json"
         self._seen: dict[Path, tuple[int, int]] = {}
+        self._strays: dict[str, Path] = {}  # by their images' digests
         check_writable(self.settings)
+
+    def find_strays(self, pages: list[Page], legend: Legend, n_axes: int) -> None:
+        """Note the strokes files that are named after none of the pages. An image's name may have changed."""
+        own = {self.strokes_file(page, legend, n_axes) for page in pages}
+        notes = {path: read_note(path) or {} for path in find_files(self.strokes) if path not in own}
+        self._strays = {note["image"]: path for path, note in notes.items() if "image" in note}
+
+    def make_room_for_model(self) -> None:
+        """An earlier model that has learnt from other images than these is kept beside the new one."""
+        check_model_output(self.model)
+        if self.model.exists() and self.model not in self._seen and set(self._strays.values()) - set(self._seen):
+            with self.model.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            self.model.rename(self.model.with_stem(f"earlier.{digest[:12]}"))
+        self._seen[self.model] = 0, 0
 
     def new_settings(self) -> dict[str, Any] | None:
         """The classes and settings, unless they are as they were last read or written."""
@@ -55,6 +74,8 @@ class Store:
     def new_strokes(self, page: Page, legend: Legend, n_axes: int) -> Array | None:
         """A page's strokes, unless there are none or they are as they were last read or written."""
         path = self.strokes_file(page, legend, n_axes)
+        if self._strays and not path.exists():
+            path = self._strays.get(page.origin.digest, path)
         if not self._has_changed(path):
             return None
         if "image" in (note := read_note(path) or {}):  # other programs drop the note
@@ -64,6 +85,8 @@ class Store:
         if values.ndim != n_axes + legend.coloured:
             raise ValueError(f"{path} must hold {'a colour' if legend.coloured else 'an id'} for each pixel.")
         values = pack(values) if legend.coloured else values
+        if page.strokes is not None and page.strokes.shape != values.shape:
+            raise ValueError(f"{path} has size {values.shape}, but its image has {page.strokes.shape}.")
         strokes = np.zeros(values.shape, np.uint8)
         for index, value in enumerate(legend.values):
             strokes[values == value] = index + 1

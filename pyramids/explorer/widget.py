@@ -14,6 +14,7 @@ from typing import Any
 from pyramids.annotators.pupils import rehearse
 from pyramids.explorer.view import SOLVERS, View
 from pyramids.explorer.workspace import Workspace
+from pyramids.io.results import Report
 
 _STEP_SECONDS = 0.3
 
@@ -104,14 +105,22 @@ class Server:
             work.tune(SOLVERS.get(action["solver"]), action["weights"])
         elif kind == "size":
             work.use_full_size(action["full"])
-        elif kind == "save" and not action["rest"]:
-            self._message = self._outcome(work.save(action["output"].strip() or None))
-        elif kind in ("save", "rank", "stop"):
-            if self._job is not None:
-                self._job.close()
-            self._job = self._labelling(action) if kind == "save" else self._ranking() if kind == "rank" else None
+        elif kind == "save":
+            self._start(self._saving(action["output"].strip() or None, action["rest"]))
+        elif kind == "rank":
+            self._start(self._ranking())
+        elif kind == "stop":
+            self._start(None)
         else:
             {"add": work.add_class, "undo": work.undo, "redo": work.redo, "clear": work.clear}[kind]()
+
+    def _start(self, job: Generator[str, None, str] | None) -> None:
+        """Its first step is taken at once, so that nothing can come between Save and the work being safe."""
+        if self._job is not None:
+            self._job.close()
+        self._job = None
+        if job is not None:
+            self._advance(job)
 
     def _answer(self, request: dict[str, Any]) -> None:
         has_more = bool(self._attempt(lambda: self._step(View(self._work, request))))
@@ -160,9 +169,9 @@ class Server:
         else:
             self._job = job
 
-    def _labelling(self, action: dict[str, Any]) -> Generator[str, None, str]:
-        for report in self._work.saving(action["output"].strip() or None, rest=True):
-            yield f"Labelled {report.annotated + report.resumed} of {len(self._work.pages)}…"
+    def _saving(self, output: str | None, rest: bool) -> Generator[str, None, str]:
+        for report in self._work.saving(output, rest=rest):
+            yield f"Saved {report.annotated + report.resumed} of {len(self._work.pages)} masks…"
         return self._outcome(report)
 
     def _ranking(self) -> Generator[str, None, str]:
@@ -174,17 +183,16 @@ class Server:
         _, index, plane = max(needs)
         if before == (work.drawing.revision, work.index, work.plane):  # never move the image from under a brush
             work.open(index, plane)
-        return f"The model is least sure of {work.names[index]}{f', plane {plane}' * (plane > 0)}."
+        return f"The model is least sure of {work.names[index]}" + (f", plane {plane}." if plane else ".")
 
-    def _outcome(self, report: Any) -> str:
+    def _outcome(self, report: Report) -> str:
         store, count = self._work.drawing.store, report.annotated + report.resumed
         assert store is not None
-        saved = (
-            "the strokes, the model"
-            if store.model.exists() and str(store.model) not in report.failed
-            else "the strokes"
-        )
+        has_model = self._work.can_label and self._work.labeller.pupil.learns and str(store.model) not in report.failed
+        saved = "the strokes, the model" if has_model else "the strokes"
+        summary = f"Saved {saved} and {count} {'mask' if count == 1 else 'masks'} in {store.folder}."
+        if not report.failed:
+            return summary
+        self._is_error = True
         faults = [fault if name in fault else f"{name}: {fault}" for name, fault in report.failed.items()]
-        self._is_error = bool(faults)
-        summary = f"Saved {saved} and {count} mask{'s' * (count != 1)} in {store.folder}."
-        return " ".join([summary, *[f"{len(faults)} failed."] * bool(faults), *faults[:3]])
+        return f"{summary} {len(faults)} failed. {' '.join(faults[:3])}"

@@ -25,7 +25,6 @@ from pyramids.explorer.labeller import Labeller, Tuning
 from pyramids.explorer.pages import Page, list_pages
 from pyramids.explorer.sheet import Sheet
 from pyramids.explorer.store import Store
-from pyramids.io.destinations import check_model_output
 from pyramids.io.images.reader import read_stored
 from pyramids.io.manifest import Entry, check_manifest, update_manifest
 from pyramids.io.masks.legend import Legend, Names
@@ -254,7 +253,8 @@ class Workspace:
         if self._settings is None:
             raise ValueError("A fitted model works at the size that it was trained at.")
         self.drawing.choose_size(full_size)
-        self.labeller = Labeller(self._new_pupil(), self.drawing)
+        tuning, self.labeller = self.labeller.tuning, Labeller(self._new_pupil(), self.drawing)
+        self.labeller.tuning = tuning
 
     @_exclusive
     def strokes(self) -> Array:
@@ -289,6 +289,8 @@ class Workspace:
     @_exclusive
     def save(self, output: str | PathLike[str] | None = None, *, rest: bool = False) -> Report:
         """Write the strokes, the model if it learns, and the masks of the open image and of those with strokes.
+
+        Masks that were saved before are brought up to date.
 
         Args:
             output: The folder, unless one was given before. It keeps the work from then on.
@@ -328,7 +330,7 @@ class Workspace:
                     entries |= self._write_mask(page, store, report)
                 self._write_model(store, report)
             yield report
-            for page in [page for page in self.pages if rest and page not in painted]:
+            for page in [page for page in self.pages if page not in painted and (rest or self._has_mask(page, store))]:
                 with self.lock:
                     entries |= self._write_mask(page, store, report)
                 yield report
@@ -362,6 +364,8 @@ class Workspace:
 
     def _paint(self, sheet: Sheet, places: Ints, label: Any) -> None:
         index = None if label is None else self.legend.index(label)
+        if sheet.picture.valid is not None and index is not None:
+            places = places[sheet.picture.valid.flat[places]]
         self.drawing.paint(sheet.page, sheet.picture.shape, places, index)
 
     def _go_to(self, edit: Edit | None) -> None:
@@ -376,6 +380,11 @@ class Workspace:
         if store is None:
             raise ValueError("Name a folder to save in.")
         return store
+
+    def _has_mask(self, page: Page, store: Store) -> bool:
+        return (
+            store.masks / store.strokes_file(page, self.legend, self.model.n_axes).relative_to(store.strokes)
+        ).exists()
 
     def _write_mask(self, page: Page, store: Store, report: Report) -> dict[str, Entry]:
         model, legend = self.labeller.model(), self.legend
@@ -396,7 +405,7 @@ class Workspace:
     def _write_model(self, store: Store, report: Report) -> None:
         if self.labeller.pupil.learns:
             try:
-                check_model_output(store.model)
+                store.make_room_for_model()
                 self.labeller.model().save(store.model)
             except (TypeError, OSError) as error:  # the masks are saved all the same
                 report.failed[str(store.model)] = str(error)

@@ -46,6 +46,7 @@ def write_classes(path: Path, indices: Ints, legend: Legend, note: dict[str, Any
     if mask.dtype == np.uint8 and not legend.coloured:
         palette = np.zeros((256, 3), np.uint8)
         palette[legend.values] = legend.colours
+    note = note and note | {"classes": list(zip(legend.values.tolist(), legend.names))}
     write_pixels(path, mask, indices.ndim, note, nodata, palette)
 
 

@@ -50,7 +50,9 @@ def test_from_the_first_stroke_to_saved_masks_through_a_restart(lab):
 
         hand.press("2")
         hand.stroke([(60, 125), (60, 155)], SHAPE)
-        hand.press("z")
+        hand.click("Undo")
+        hand.click("Redo")
+        hand.page.keyboard.press("z")  # the button is disabled now, and must not have kept the keys
         hand.settle()
         assert hand.colour_at((60, 150), SHAPE) != ORANGE
 
@@ -82,6 +84,7 @@ def test_quick_strokes_zoom_and_the_graph_in_a_narrow_dark_window(lab):
         strokes = pyr.read_mask(lab.folder / "second/strokes/0.png")
         assert strokes[60, columns].tolist() == TRUTH[60, columns].tolist()
         assert not strokes[20].any()
+        assert not strokes[:8].any()  # as there would be if the page had moved during a stroke
 
         hand.press("1")
         hand.move((30, 130), SHAPE)

@@ -12,7 +12,7 @@ from graphmodels.compiled import single_threaded_blas
 from pyramids.annotators.annotation import Annotation
 from pyramids.annotators.base import MaskAnnotator
 from pyramids.annotators.crf import views
-from pyramids.annotators.crf.corrections import Correction
+from pyramids.annotators.crf.carry_over import CarryOver
 from pyramids.annotators.crf.from_keywords import fit_to_keywords
 from pyramids.annotators.crf.from_masks import fit_to_masks
 from pyramids.annotators.crf.learners import MaskLearner, StrokeLearner
@@ -73,7 +73,7 @@ class Annotator(MaskAnnotator):
     descriptor_: Descriptor
     stages_: list[Stage]
     stroke_model_: StrokeModel | None
-    corrections_: list[Correction]
+    carry_over_: CarryOver | None
 
     def __init__(
         self,
@@ -188,7 +188,7 @@ class Annotator(MaskAnnotator):
         ):
             raise ValueError("region_size, working_pixels and max_samples must be at least 1.")
         self.working_pixels_ = self.working_pixels if self.n_axes == 2 else None
-        self.stages_, self.stroke_model_, self.corrections_ = [], None, []
+        self.stages_, self.stroke_model_, self.carry_over_ = [], None, None
         for name in ("descriptor_", "_canvases"):
             self.__dict__.pop(name, None)
 
@@ -244,7 +244,7 @@ class Annotator(MaskAnnotator):
         with single_threaded_blas():
             found = self.descriptor_(small, feature_map, frame, self.spacing, roi, superpixels)
             draft = apply_stages(stages, Draft(small, found, Pyramid([found.level]), self._solver, self.spacing))
-        return MaskLearner(draft, pixel_level, scaled, self.corrections_)
+        return MaskLearner(draft, pixel_level, scaled, self.carry_over_)
 
     def _canvas(self, viewpoint: Viewpoint, scaled: views.Scaled, roi: Any = None, superpixels: Any = None) -> Canvas:
         return viewpoint.canvas(scaled.image, self._feature_map(scaled.image), self.spacing, roi, superpixels)

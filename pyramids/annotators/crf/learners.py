@@ -1,6 +1,5 @@
 """One image's cached features, from which its graph is made again after each correction."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,8 @@ from graphmodels import SolverLike
 from graphmodels.arrays import Ints
 from graphmodels.compiled import single_threaded_blas
 from pyramids.annotators.annotation import Redrawn
-from pyramids.annotators.crf.corrections import Correction, with_corrections
+from pyramids.annotators.crf.carry_over import CarryOver
+from pyramids.annotators.crf.corrections import with_corrections
 from pyramids.annotators.crf.pixel_level import PixelLevel
 from pyramids.annotators.crf.stage import Draft
 from pyramids.annotators.crf.strokes.canvas import Canvas
@@ -27,13 +27,13 @@ class MaskLearner:
         draft: Before the level of pixels is added.
         pixel_level: The stage that adds it, if the model has one.
         scaled: The image.
-        corrections: To other images, which the model has learnt from.
+        carry_over: What the model has learnt from corrections, if anything.
     """
 
     draft: Draft
     pixel_level: PixelLevel | None
     scaled: Scaled
-    corrections: Sequence[Correction]
+    carry_over: CarryOver | None
 
     @property
     def has_pixels(self) -> bool:
@@ -42,7 +42,7 @@ class MaskLearner:
     def __call__(self, strokes: Ints | None) -> Redrawn:
         draft = self.draft if strokes is None else self.draft.replace(strokes=self.scaled.strokes(strokes))
         with single_threaded_blas():
-            draft = with_corrections(draft, self.corrections)
+            draft = with_corrections(draft, self.carry_over)
             draft = draft if self.pixel_level is None else self.pixel_level.apply(draft)
         return _redrawn(draft, self.scaled)
 

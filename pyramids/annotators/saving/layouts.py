@@ -11,7 +11,7 @@ LAYOUTS = {
         "pyramids:Annotator",
         f"{_INPUTS} solver features classifier factors detail rebuild region_size position max_samples spacing "
         "working_pixels random_state",
-        f"{_SURVEY} working_pixels_ descriptor_ stages_ stroke_model_ corrections_",
+        f"{_SURVEY} working_pixels_ descriptor_ stages_ stroke_model_ carry_over_",
     ),
     "HMRFAnnotator": Layout(
         "pyramids:HMRFAnnotator",
@@ -63,7 +63,8 @@ LAYOUTS = {
     "ParentClassifier": Layout(f"{_CRF}.upper_level:ParentClassifier", "classifiers"),
     "LearntTables": Layout(f"{_CRF}.upper_level:LearntTables", "tables"),
     # What Annotator learns from strokes
-    "Correction": Layout(f"{_CRF}.corrections:Correction", "features changes"),
+    "Correction": Layout(f"{_CRF}.carry_over:Correction", "features probabilities changes"),
+    "CarryOver": Layout(f"{_CRF}.carry_over:CarryOver", "corrections mean scale regression"),
     "StrokeModel": Layout(
         f"{_CRF}.strokes.model:StrokeModel",
         "viewpoint strokes matches scaling exposures familiarity lessons learnt classifier seed",

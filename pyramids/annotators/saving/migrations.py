@@ -18,7 +18,7 @@ def from_version_1(model: Record) -> Record:
     if model.name == "Annotator":
         model.fitted["stages_"] = _stages(model.fitted.pop("labeller_").arguments)
         model.arguments |= {"detail": None, "working_pixels": None}
-        model.fitted |= {"stroke_model_": None, "corrections_": []}
+        model.fitted |= {"stroke_model_": None, "carry_over_": None}
         model.fitted["descriptor_"].arguments["deep_apart"] = False
         if isinstance(features := model.arguments["features"], Record):
             features.arguments |= {"bands": None, "device": None}

@@ -120,7 +120,8 @@ class Legend:
 def default_colours(values: Ints) -> Array:
     """An id decides its colour, so a class looks the same in every model. Only larger ids give way to one another."""
     size = max(len(values), _DISTINCT_COLOURS)
-    places, taken = values % size, {value for value in values.tolist() if 0 <= value < size}
+    places = np.where(np.isin(values, FOREGROUNDS), 1, values % size)
+    taken = {value for value in values.tolist() if 0 <= value < size}
     for index in np.flatnonzero(places != values):
         while int(places[index]) in taken:
             places[index] = (places[index] + 1) % size
