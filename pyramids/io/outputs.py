@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -124,9 +125,8 @@ def read_note(path: Path) -> dict[str, Any] | None:
 
 def _spare_id(legend: Legend) -> int:
     """The legend's value for "unlabelled" if a PNG can hold that, and otherwise another that no class has."""
-    return next(
-        value for value in (legend.blank, 255, *range(128, 2**16)) if 0 <= value < 2**16 and value not in legend.values
-    )
+    candidates = itertools.chain((legend.blank, 255), range(128, 2**16))
+    return next(value for value in candidates if 0 <= value < 2**16 and value not in legend.values)
 
 
 def _font(size: float) -> ImageFont.FreeTypeFont:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from graphmodels import SolverLike, get_solver
+from graphmodels import Expansion, SolverLike, get_solver
 from graphmodels.arrays import Array, Floats, Ints
 from graphmodels.compiled import single_threaded_blas
 from pyramids.annotators.annotation import Annotation
@@ -32,6 +32,7 @@ from pyramids.structure.resampling import Tile, Window, tiles, tiles_of_shape
 
 FACTORS = ("contrast", "boundary", "hierarchy", "geodesic")
 _TILE_REGIONS = 40_000
+_FEW_CLASSES = 6
 
 
 class Annotator(MaskAnnotator):
@@ -261,7 +262,9 @@ class Annotator(MaskAnnotator):
         assert self.stroke_model_ is not None
         factors = [*self.factors, *["pixels"] * (self.detail is not False and may_have_pixels)]
         strokes = None if strokes is None else scaled.strokes(strokes)
-        return StrokeLearner(self.stroke_model_, canvas, scaled, digest, strokes, factors, self._solver, is_whole)
+        # Over the regions, one round of cuts is quicker than TRW-S while classes are few, and reaches a lower energy.
+        solver = Expansion(max_iter=1) if self.solver is None and len(self.legend_) <= _FEW_CLASSES else self._solver
+        return StrokeLearner(self.stroke_model_, canvas, scaled, digest, strokes, factors, solver, is_whole)
 
     def _solved(self, learner: MaskLearner | StrokeLearner, strokes: Ints | None = None) -> Annotation:
         solver = pixel_solver(len(self.legend_)) if learner.has_pixels and self.solver is None else self._solver
