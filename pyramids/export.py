@@ -1,17 +1,28 @@
 """Writing results to files of the user's choosing."""
 
+import dataclasses
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphmodels.arrays import Array, Bools, as_integers
+from graphmodels.arrays import Array, Bools, Ints, as_integers
 from pyramids.annotators.annotation import Annotation
-from pyramids.io.images.reader import TIFF_SUFFIXES, read_stored
-from pyramids.io.outputs import write_classes, write_pixels
+from pyramids.annotators.examples import Example, Source, decode, is_path, order_hint, stored_of
+from pyramids.annotators.given_masks import classes_of
+from pyramids.io.images.geometry import Geometry
+from pyramids.io.images.reader import format_of, read_geometry
+from pyramids.io.images.writer import suffix_for, write_raster
+from pyramids.io.masks.legend import Legend
+from pyramids.io.objects import find_objects, measure_objects, object_classes, write_csv, write_geojson
+from pyramids.io.outputs import write_classes
+from pyramids.io.polygons.source import as_polygons
+from pyramids.io.products import write_floats
 
-_NOTE = {"command": "write_mask"}  # marks the file as an output, so that it is never taken for an image
+_NOTE = {"command": "export"}  # marks the file as an output, so that it is never taken for an image
 
 
 def write_mask(
@@ -20,13 +31,14 @@ def write_mask(
     """Write a mask that `read_mask` gives back. The file is replaced whole or not at all.
 
     An annotation's PNG also has its classes' colours, as a palette. Unlabelled pixels get a value that no class has,
-    usually 255, which the file declares as no-data. In an array, those are the masked pixels and, for a PNG, the
-    negative ones.
+    usually 255, which the file declares as no-data. In an array, those are the masked pixels, those where
+    ``like`` has no data and, for a PNG or with ``like``, the negative ones.
 
     Args:
-        path: A ``.png`` or ``.tif`` file. Volumes, and ids above 65,535, need a TIFF.
+        path: A ``.png``, ``.tif`` or ``.nii.gz`` file. A PNG holds no volume, geometry or id above 65,535.
         mask: An `Annotation`, an array of ids, or ``(..., 3)`` uint8 colours.
-        like: The image's file. The mask must have its size.
+        like: The image's file, whose size the mask must have, and whose georeferencing, voxel size or affine it gets.
+            An annotation of a file has those already, and passes them to any format that holds them.
 
     Raises:
         ValueError: If the format cannot hold the mask, or if ``like`` has another size or is the same file.
@@ -43,25 +55,171 @@ def write_mask(
     shape = values.shape[:-1] if is_coloured else values.shape
     if len(shape) not in (2, 3) or 0 in shape:
         raise ValueError(f"A mask has an id or a colour for each pixel, but this has shape {values.shape}.")
-    if like is not None:
-        _check_fits(path, shape, Path(like))
+    geometry = _geometry_like(path, shape, like)
     if isinstance(mask, Annotation):
-        write_classes(path, values, mask.legend, _NOTE)
+        holds_own = format_of(path) == format_of(Path(f"a{suffix_for(mask.geometry)}"))
+        write_classes(path, values, mask.legend, _NOTE, geometry or (mask.geometry if holds_own else None))
     elif is_coloured:
-        write_pixels(path, np.ma.filled(values, 0), len(shape), _NOTE, 0 if np.ma.is_masked(values) else None)
+        write_raster(path, np.ma.filled(values, 0), len(shape), _NOTE, geometry, 0 if np.ma.is_masked(values) else None)
     else:
         ids, blank = as_integers(np.ma.filled(values, 0), "Mask values"), np.ma.getmaskarray(values)
-        ids, nodata = _compact(ids, blank if path.suffix.lower() in TIFF_SUFFIXES else blank | (ids < 0))
-        write_pixels(path, ids, len(shape), _NOTE, nodata)
+        blank = blank if format_of(path) and geometry is None else blank | (ids < 0)
+        if like is not None and geometry is not None and geometry.has_nodata:
+            blank = blank | np.ma.getmaskarray(stored_of(like, len(shape)).picture()).reshape(*shape, -1).any(axis=-1)
+        ids, nodata = _compact(ids, blank)
+        write_raster(path, ids, len(shape), _NOTE, geometry, nodata)
 
 
-def _check_fits(path: Path, shape: tuple[int, ...], image: Path) -> None:
-    if path.exists() and path.samefile(image):
-        raise ValueError(f"{path} is the image itself. Give the mask another name.")
-    stored = read_stored(image)
-    size = (stored.as_volume() if len(shape) == 3 else stored).values.shape[: len(shape)]
-    if size != shape:
-        raise ValueError(f"{image} has size {size}, but the mask has {shape}.")
+def write_image(path: str | PathLike[str], values: ArrayLike, *, like: str | PathLike[str] | None = None) -> None:
+    """Write probabilities, uncertainty or any other numbers as float32. NaN is declared as no-data.
+
+    Args:
+        path: A ``.tif`` or ``.nii.gz`` file.
+        values: One value for each pixel, or a last axis of bands. Without ``like``, three axes are one plane's.
+        like: The image's file, as in `write_mask`.
+
+    Examples:
+        >>> import pyramids as pyr
+        >>> pyr.write_image("doubt.tif", [[0.25, 1], [0, 0.5]])
+        >>> pyr.read_image("doubt.tif").tolist()
+        [[0.25, 1.0], [0.0, 0.5]]
+    """
+    path = Path(path)
+    array: Array = np.ma.asarray(values)
+    n_axes = max(2, array.ndim - 1) if like is None else len(read_geometry(like).shape)
+    if format_of(path) is None or array.ndim - n_axes not in (0, 1):
+        raise ValueError(f"Expected a .tif or .nii.gz file and values for each pixel, not {path} and {array.shape}.")
+    write_floats(path, array, n_axes, _NOTE, _geometry_like(path, array.shape[:n_axes], like))
+
+
+def measure(
+    mask: Annotation | Source,
+    image: Source | None = None,
+    *,
+    names: Any = None,
+    classes: Sequence[Any] | None = None,
+    uncertainty: Source | None = None,
+    spacing: Sequence[float] | None = None,
+    split: bool = False,
+    min_size: int = 1,
+) -> Any:
+    """A table of the objects in a mask: class, area in real units, centre, shape, mean intensity and confidence.
+
+    Args:
+        mask: An `Annotation`, an array or a path.
+        image: For the intensities, as an array or a path. A file also gives the scale, if the mask has none.
+        names: A fitted annotator, or names as in ``class_names``. A mask that this package wrote has its own.
+        classes: Those to list, by name or mask value. By default, all but the background.
+        uncertainty: For the confidence, as an array or a path. An annotation has its own.
+        spacing: The size of a pixel along each axis, in place of the file's. Three values declare a volume.
+        split: Split touching objects where they narrow.
+        min_size: Leave out objects of fewer pixels.
+
+    Returns:
+        A pandas data frame with a row for each object. The columns are in docs/jobs.md.
+
+    Examples:
+        >>> import pyramids as pyr
+        >>> table = pyr.measure([[1, 1, 0, 1], [1, 1, 0, 0]], names=["background", "cell"], spacing=(2, 2))
+        >>> table[["class", "pixels", "area", "x"]].values.tolist()
+        [['cell', 4, 16.0, 2.0], ['cell', 1, 4.0, 7.0]]
+    """
+    return _objects(mask, image, names, classes, uncertainty, spacing, split, min_size)[1]
+
+
+def write_table(path: str | PathLike[str], table: Any) -> None:
+    """Write a data frame as a CSV file that spreadsheets open rightly, and in which no text is taken for a formula.
+
+    Args:
+        path: The file.
+        table: As from `measure`.
+
+    Examples:
+        >>> import pyramids as pyr
+        >>> pyr.write_table("cells.csv", pyr.measure([[1, 0]], names=["background", "=cell"]))
+        >>> open("cells.csv", encoding="utf-8-sig").readlines()[1].split(",")[:3]
+        ['1', "'=cell", '1']
+    """
+    write_csv(Path(path), table)
+
+
+def write_polygons(
+    path: str | PathLike[str],
+    mask: Annotation | Source,
+    *,
+    like: Source | None = None,
+    names: Any = None,
+    classes: Sequence[Any] | None = None,
+    split: bool = False,
+    min_size: int = 1,
+) -> None:
+    """Write a mask's objects as GeoJSON polygons with holes: in a GeoTIFF's coordinates, or in pixels for QuPath.
+
+    Each has its row of `measure` for properties. It needs the ``polygons`` extra.
+
+    Args:
+        path: The file.
+        mask: An `Annotation`, an array or a path.
+        like: The image, as in `measure`.
+        names: As in `measure`.
+        classes: As in `measure`.
+        split: As in `measure`.
+        min_size: As in `measure`.
+
+    Examples:
+        >>> import json
+        >>> import pyramids as pyr
+        >>> pyr.write_polygons("ring.geojson", [[1, 1, 1], [1, 0, 1], [1, 1, 1]])
+        >>> len(json.load(open("ring.geojson"))["features"][0]["geometry"]["coordinates"])
+        2
+    """
+    _refuse_to_replace(Path(path), mask, like)
+    objects, table, legend, geometry = _objects(mask, like, names, classes, None, None, split, min_size)
+    if objects.ndim != 2:
+        raise ValueError("Polygons are for flat images. For a volume, use `measure`.")
+    write_geojson(Path(path), objects, table, legend, geometry)
+
+
+def _objects(
+    mask: Any, image: Any, names: Any, classes: Any, uncertainty: Any, spacing: Any, split: bool, min_size: int
+) -> tuple[Ints, Any, Legend, Geometry]:
+    """The numbered objects, their table, and the legend and geometry that go with them."""
+    geometries = [read_geometry(each) for each in (image, mask) if is_path(each) and not as_polygons(each)]
+    if isinstance(mask, Annotation):
+        geometries.insert(0, mask.geometry or Geometry(mask.indices().shape))
+        uncertainty = mask.uncertainty() if uncertainty is None else uncertainty
+    placed = next((each for each in geometries if each.kind), next(iter(geometries), None))
+    n_axes = len(spacing) if spacing is not None else 2 if placed is None else len(placed.shape)
+    legend, (indices,) = classes_of([mask], names, None, image, n_axes)
+    if (indices == len(legend)).any():
+        raise ValueError(f"The mask holds a value that is none of the classes {', '.join(legend.names)}.")
+    geometry = placed or Geometry(indices.shape)
+    if spacing is not None:
+        unit = geometry.unit if geometry.spacing else "unit"
+        geometry = dataclasses.replace(geometry, spacing=tuple(spacing), affine=None, unit=unit)
+    picture = None if image is None else decode(Example(0, image), (1.0,) * n_axes, -1).image
+    confidence = None if uncertainty is None else 1 - np.ma.getdata(stored_of(uncertainty, n_axes).values)
+    for what, values in (("image", picture), ("uncertainty", confidence)):
+        if values is not None and values.shape[:n_axes] != indices.shape:
+            raise ValueError(f"The {what} has size {values.shape[:n_axes]}, but the mask has {indices.shape}.")
+    listed = object_classes(legend) if classes is None else [legend.index(label) for label in classes]
+    objects = find_objects(indices, listed, geometry.spacing, split, min_size)
+    return objects, measure_objects(objects, indices, legend, geometry, picture, confidence), legend, geometry
+
+
+def _geometry_like(path: Path, shape: tuple[int, ...], like: Any) -> Geometry | None:
+    if like is None:
+        return None
+    _refuse_to_replace(path, like)
+    geometry = read_geometry(like)
+    if geometry.shape != shape and (geometry.kind or stored_of(like, len(shape)).values.shape[: len(shape)] != shape):
+        raise ValueError(f"{like} has size {geometry.shape}, but this has {shape}{order_hint(geometry, shape)}.")
+    return geometry
+
+
+def _refuse_to_replace(path: Path, *sources: Any) -> None:
+    if path.exists() and any(is_path(source) and path.samefile(source) for source in sources):
+        raise ValueError(f"{path} is the image itself, or its mask. Choose another name.")
 
 
 def _compact(ids: Array, blank: Bools) -> tuple[Array, int | None]:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphmodels.compiled import in_threads, single_threaded_blas, thread_count
+from pyramids.extras import imported
 
 _TASKS_IN_FLIGHT = 256
 _POLL_SECONDS = 0.5
@@ -48,10 +49,7 @@ def cluster(scheduler: Any, *, wait: float = 30) -> Iterator[None]:
         ...     len(model.predict(images))
         3
     """
-    try:
-        from distributed import Client
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError("Clusters need the dask extra: pip install '.[dask]' in the checkout.") from None
+    Client = imported("distributed", "dask", "Clusters need").Client
     with contextlib.ExitStack() as stack:
         client = scheduler if isinstance(scheduler, Client) else stack.enter_context(Client(scheduler, timeout=10))
         stack.callback(_cluster.reset, _cluster.set(_Cluster(client, wait)))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphmodels.arrays import Floats, Ints
+from graphmodels.arrays import Array, Floats, Ints
 from graphmodels.display import html_table
 
 METRICS = ("pixel_accuracy", "class_accuracy", "mean_iou")
@@ -184,3 +184,9 @@ def _score(metric: str, model: Any, images: Any, masks: Any) -> float:
 def _mean(values: Floats) -> float:
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else np.nan
+
+
+def scaled_entropy(probabilities: Array) -> Array:
+    """Along the last axis: from 0 when one class is sure to 1 when all are equally likely."""
+    entropy = -(probabilities * np.log(probabilities.clip(1e-30))).sum(axis=-1)
+    return (entropy / np.log(max(probabilities.shape[-1], 2))).clip(0, 1)

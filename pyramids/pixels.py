@@ -12,8 +12,11 @@ from graphmodels.compiled import float32, inline, kernel, uint32
 from pyramids.nodata import filled, valid_pixels
 from pyramids.ranges import BYTE, Range, natural_range, spread_of
 
-MAX_PIXELS = 80_000_000
+MAX_PIXELS = 130_000_000
 MAX_CHANNELS = 512
+LARGER_IMAGES = (
+    "A larger one must be a tiled 2-D TIFF, and be labelled into a folder by an Annotator with position=False."
+)
 
 _STEPS = 4096
 _LEVELS = np.linspace(0, 1 + 1 / _STEPS, _STEPS + 2)
@@ -51,7 +54,16 @@ def check_size(shape: Sequence[int], what: Any) -> None:
     """Refuse an image past the size limit."""
     if math.prod(shape) > MAX_PIXELS:
         size = " × ".join(map(str, shape))
-        raise ValueError(f"{what} has {size} pixels, past the limit of {MAX_PIXELS:,}. Cut it into tiles.")
+        raise ValueError(f"{what} has {size} pixels, past the limit of {MAX_PIXELS:,}. {LARGER_IMAGES}")
+
+
+def chosen_bands(image: Array, bands: Sequence[int] | None) -> Array:
+    """Some of the channels, which come last."""
+    if bands is None:
+        return image
+    if not len(bands) or not all(isinstance(band, int | np.integer) and 0 <= band < image.shape[-1] for band in bands):
+        raise ValueError(f"The image has the bands 0 to {image.shape[-1] - 1}, so {list(bands)} cannot be chosen.")
+    return image[..., list(bands)]
 
 
 def unit_floats(image: Array, value_range: Range | None = None) -> Floats:

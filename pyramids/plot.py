@@ -1,9 +1,7 @@
 """Pictures of pyramids and labellings. Each takes ``ax=`` and returns the axes."""
 
-import dataclasses
 import textwrap
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -11,18 +9,15 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Patch
 
-from graphmodels.arrays import Array, Ints
+from graphmodels.arrays import Array
 from graphmodels.display import colours
 from graphmodels.plot import axes, matrix, plain, side_legend
 from pyramids.annotators.annotation import Annotation
 from pyramids.annotators.examples import Source, is_path, stored_of
 from pyramids.annotators.explanation import reasons_for
+from pyramids.annotators.given_masks import classes_of
 from pyramids.io.images.reader import read_image
-from pyramids.io.masks.classes import decide_legend, name_of, survey_mask
-from pyramids.io.masks.legend import Legend, Names
-from pyramids.io.masks.reader import Mask, decode_mask
-from pyramids.io.masks.unlabelled import given_values
-from pyramids.io.outputs import blend, read_note
+from pyramids.io.outputs import blend
 from pyramids.metrics import Scores
 from pyramids.pixels import displayable
 from pyramids.structure.level import Level
@@ -202,7 +197,7 @@ def labels(
         >>> [text.get_text() for text in ax.get_legend().get_texts()]
         ['sky', 'grass', 'gravel', 'brick']
     """
-    key, (indices,) = _classes([mask], names, ignore)
+    key, (indices,) = classes_of([mask], names, ignore, image)
     indices[indices == len(key)] = -1
     table = np.vstack([key.colours, _UNLABELLED]).astype(np.uint8)
     shown = table[indices]
@@ -246,7 +241,7 @@ def errors(
         >>> ax.get_legend().get_texts()[0].get_text()
         'wrong: 25.0%'
     """
-    _, (found, wanted) = _classes([predicted, truth], names, ignore)
+    _, (found, wanted) = classes_of([predicted, truth], names, ignore, image)
     if found.shape != wanted.shape:
         raise ValueError(f"The prediction has size {found.shape}, but the truth has {wanted.shape}.")
     grey = np.full(found.shape, 180) if image is None else _shown(image, found.shape).mean(axis=2)
@@ -365,62 +360,6 @@ def _shown(image: Source, shape: tuple[int, ...] | None = None) -> Array:
     if shape not in (None, shown.shape[:2]):
         raise ValueError(f"The image has size {shown.shape[:2]}, but the mask has {shape}.")
     return shown
-
-
-def _classes(given: list[Any], names: Any, ignore: Any) -> tuple[Legend, list[Ints]]:
-    """One legend for some masks or annotations, and each one's class indices."""
-    annotations = [each for each in given if isinstance(each, Annotation)]
-    masks = [decode_mask(stored_of(each.mask() if isinstance(each, Annotation) else each)) for each in given]
-    known = getattr(names, "legend_", None) or getattr(names, "legend", None)
-    if known is None and not annotations:
-        legend = _legend_of(masks, _names_by_id(masks, names, _noted_names(given)), ignore)
-    else:
-        legend = known or annotations[0].legend
-        if known is None and names is not None:
-            legend = dataclasses.replace(legend, names=_named(legend, names))
-        if ignore is not None:
-            legend = dataclasses.replace(legend, ignored=(*legend.ignored, *given_values(ignore, legend.coloured)))
-    return legend, [legend.encode(mask) for mask in masks]
-
-
-def _noted_names(given: list[Any]) -> dict[int, str]:
-    """The masks that this package writes know their classes."""
-    notes = [read_note(Path(each)) or {} for each in given if is_path(each)]
-    return {value: name for note in notes for value, name in note.get("classes", ())}
-
-
-def _names_by_id(masks: list[Mask], names: Names, noted: dict[int, str]) -> Names:
-    """A list of names as ``{id: name}``, unless the masks hold greys or colours."""
-    if isinstance(names, Mapping):
-        return names
-    if names is None:
-        return noted or None
-    if len(names) == len(noted):
-        return dict(zip(noted, names))
-    held = set(np.concatenate([mask.values for mask in masks]).tolist())
-    if len(names) == 2 and 255 in held and held <= {0, 255}:
-        return dict(zip((0, 255), names))
-    highest = max(held - {255}, default=0)
-    if highest > len(names):
-        return list(names)
-    are_strokes = highest == len(names) or any(mask.nodata == 0 for mask in masks)  # or were learnt from strokes
-    return dict(enumerate(names, int(are_strokes)))
-
-
-def _legend_of(masks: list[Mask], names: Names, ignore: Any) -> Legend:
-    """Every class that is named is in it, so that a class has the same colour in masks that lack others."""
-    surveys = [survey_mask("the mask", mask) for mask in masks]
-    if isinstance(names, Mapping) and not any(mask.coloured for mask in masks) and np.ndim(list(names)) == 1:
-        names = {0: "unlabelled", **names}
-        ids = np.array(sorted(names))
-        surveys.append(survey_mask("the names", Mask(ids, np.ones_like(ids), ids)))
-    return decide_legend(surveys, names, ignore)
-
-
-def _named(legend: Legend, names: Names) -> tuple[str, ...]:
-    if not isinstance(names, Mapping) and len(names or ()) == len(legend):
-        return tuple(map(str, names or ()))
-    return tuple(name_of(value, names, legend.coloured) for value in legend.values.tolist())
 
 
 def _borders(regions: Array) -> list:

@@ -288,6 +288,8 @@ def test_bands_reach_the_network(tmp_path, monkeypatch):
     write(tmp_path / "images", images)
     write(tmp_path / "masks", masks)
     monkeypatch.setattr(pyr.Dinov2, "__call__", lambda self, image: image[..., list(self.bands)])
-    assert tuple(train(tmp_path, "--deep", "--bands", "2,1,0", output=tmp_path / "m").features.bands) == (2, 1, 0)
-    assert "goes with --deep" in run("train", tmp_path, "--bands", "0", "-o", tmp_path / "n", code=2)
-    assert "one channel or three" in run("train", tmp_path, "--deep", "--bands", "0,1", "-o", tmp_path / "n", code=2)
+    assert tuple(train(tmp_path, "--deep", "--deep-bands", "2,1,0", output=tmp_path / "m").features.bands) == (2, 1, 0)
+    assert "goes with --deep" in run("train", tmp_path, "--deep-bands", "0", "-o", tmp_path / "n", code=2)
+    assert "one channel or three" in run(
+        "train", tmp_path, "--deep", "--deep-bands", "0,1", "-o", tmp_path / "n", code=2
+    )

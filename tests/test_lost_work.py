@@ -21,9 +21,10 @@ from pyramids import batch
 from pyramids.batch import Report
 from pyramids.cli import main
 from pyramids.io import collection, destinations
+from pyramids.io.images.writer import read_note
 from pyramids.io.manifest import lock
 from pyramids.io.masks.legend import numbered
-from pyramids.io.outputs import read_note, write_classes
+from pyramids.io.outputs import write_classes
 from pyramids.jobs import map_items
 
 
@@ -197,11 +198,11 @@ def test_a_figure_replaces_only_its_own_kind(suffix, tmp_path):
 
 def test_a_refined_mask_replaces_only_another(photo, run, tmp_path):
     run(photo("a.png"))
-    write_classes(tmp_path / "refined.png", np.eye(4, dtype=int), numbered(2), destinations.REFINED_NOTE)
-    destinations.check_refined_output(tmp_path / "refined.png")
+    write_classes(tmp_path / "refined.png", np.eye(4, dtype=int), numbered(2), {"command": "refine"})
+    destinations.check_command_output(tmp_path / "refined.png", "refine")
     for other in ("a.png", "out/a.png"):
         with pytest.raises(FileExistsError):
-            destinations.check_refined_output(tmp_path / other)
+            destinations.check_command_output(tmp_path / other, "refine")
 
 
 def assert_workers_follow(tmp_path, monkeypatch, **options):

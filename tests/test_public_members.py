@@ -21,7 +21,7 @@ def private_members(source):
     return [name for name in names if name.startswith("_") and not protocol.fullmatch(name)]
 
 
-@pytest.mark.parametrize("module", ["batch.py", "cli.py", "explorer/*.py", "export.py", "plot.py"])
+@pytest.mark.parametrize("module", ["batch.py", "cli/*.py", "explorer/*.py", "export.py", "plot.py", "rasters.py"])
 def test_tools_use_no_private_member(module):
     sources = [path.read_text(encoding="utf-8") for path in Path(pyramids.__file__).parent.glob(module)]
     assert sources

@@ -13,9 +13,12 @@ from graphmodels import LBP, FactorGraph, SolverLike, marginal_solver, marginals
 from graphmodels.arrays import Array, Bools, Floats, Ints, softmin
 from graphmodels.display import html_table
 from pyramids.annotators.examples import Source, stored_of
-from pyramids.io.masks.legend import Legend, spelt
+from pyramids.io.images.geometry import Geometry
+from pyramids.io.masks.legend import Legend, shares_by_name, spelt
 from pyramids.io.masks.reader import BLANK, decode_mask
 from pyramids.io.masks.unlabelled import canvas_of, given_values
+from pyramids.io.polygons.source import as_polygons, burnt
+from pyramids.metrics import scaled_entropy
 from pyramids.structure.contraction import pieces_of
 from pyramids.structure.pyramid import Pyramid
 from pyramids.structure.sums import count_codes, sum_rows
@@ -50,6 +53,7 @@ class Annotation:
         valid: Where the image has data, unless that is everywhere.
         learner: Makes the graph again after a correction, if the model can learn from one.
         own_weights: The group weights that the user chose.
+        geometry: Of the image's file, if it has any.
         lower_bound: No labelling of the graph has a lower `energy`. -inf if the solver gives no bound.
 
     Examples:
@@ -72,6 +76,7 @@ class Annotation:
     valid: Bools | None = None
     learner: Learner | None = None
     own_weights: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    geometry: Geometry | None = None
     lower_bound: float = -math.inf
 
     @classmethod
@@ -138,8 +143,7 @@ class Annotation:
 
         It is ``1 - (1 - entropy) * (1 - doubt)``, with the entropy of the marginals scaled to run from 0 to 1.
         """
-        entropy = -(self._marginals * np.log(self._marginals.clip(1e-300))).sum(axis=1)
-        sureness = 1 - (entropy / np.log(max(len(self.legend), 2))).clip(0, 1)
+        sureness = 1 - scaled_entropy(self._marginals)
         if self.doubt is not None:
             sureness *= 1 - self.doubt * (True if self.corrections is None else self.corrections < 0)
         return self.paint((1 - sureness).astype(np.float32))
@@ -154,7 +158,7 @@ class Annotation:
 
     def keywords(self) -> dict[str, float]:
         """The classes that occur, with their shares of the area, largest first."""
-        return keywords_of(np.bincount(self.classes(), self._areas), self.legend)
+        return shares_by_name(np.bincount(self.classes(), self._areas), self.legend)
 
     def explain(self, pixel: tuple[int, ...], level: int = 0) -> dict[str, Floats]:
         """Why this label? Each group's cost for each class of the region at a pixel, given all other labels.
@@ -211,7 +215,7 @@ class Annotation:
 
         Args:
             corrections: ``{(row, column): class}``, with a class given by name or mask value; or a mask
-                of strokes, as for ``fit_scribbles``.
+                of strokes or a file of polygons, as for ``fit_scribbles``.
             ignore: The values of that mask that mean "no stroke", in place of the default rule. By default,
                 a 0 or 255 that fills most of the mask is the canvas, even if it is also a class.
         """
@@ -293,6 +297,10 @@ class Annotation:
     def _stroke_classes(self, strokes: Source, ignore: Any) -> Ints:
         """Each pixel's class index in a mask of strokes, or -1 where there is no stroke."""
         legend, shape = self.legend, self._regions.shape
+        if (polygons := as_polygons(strokes)) is not None:
+            names = dict(zip(legend.values.tolist(), legend.names))
+            polygons = dataclasses.replace(polygons, uncovered="unlabelled", class_names=names)
+            return legend.encode(burnt(polygons, self.geometry or Geometry(shape)))
         stored = stored_of(strokes, len(shape))
         if stored.values.shape[: len(shape)] != shape:
             raise ValueError(f"The corrections have shape {stored.values.shape}, but the image has {shape}.")
@@ -361,12 +369,3 @@ class Annotation:
             costs = self.graph.variables.by_state(self.graph.packed.unary)[: len(rows), : len(self.legend)]
             rows = np.where(rows.any(axis=1, keepdims=True), rows, softmin(costs))
         return rows / rows.sum(axis=1, keepdims=True)
-
-
-def keywords_of(areas: Array, legend: Legend) -> dict[str, float]:
-    """``{name: share}`` for the classes with any area, largest first."""
-    shares = areas / max(areas.sum(), 1)
-    keywords: dict[str, float] = {}
-    for index in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]:
-        keywords[legend.names[index]] = keywords.get(legend.names[index], 0) + float(shares[index])
-    return keywords

@@ -1,5 +1,7 @@
 """What every annotator shares: surveying the training data, preparing images, predicting, scoring, saving."""
 
+import copy
+import dataclasses
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral
@@ -15,11 +17,13 @@ from sklearn.utils import check_random_state
 from graphmodels import FactorGraph
 from graphmodels.arrays import Array, Bools, Floats, Ints
 from graphmodels.display import estimator_view
-from pyramids.annotators.annotation import Annotation, keywords_of
-from pyramids.annotators.examples import Decoded, Example, Source, decode, pair_up
+from pyramids.annotators.annotation import Annotation
+from pyramids.annotators.examples import Decoded, Example, Source, declared_spacing, decode, pair_up, polygons_of
 from pyramids.annotators.keywords import Keywords, legend_with_words, word_lists
 from pyramids.annotators.scoring import score_examples
 from pyramids.io.datasets.reader import report
+from pyramids.io.images.blocks import Crop
+from pyramids.io.images.reader import read_geometry
 from pyramids.io.masks.classes import (
     MaskSurvey,
     decide_legend,
@@ -30,12 +34,15 @@ from pyramids.io.masks.classes import (
 )
 from pyramids.io.masks.instances import find_objects
 from pyramids.io.masks.legend import Legend, Names, spelt
+from pyramids.io.polygons.source import outlines_of
+from pyramids.io.products import Outcome, with_gaps
 from pyramids.jobs import map_items
 from pyramids.metrics import Scores
 from pyramids.nodata import filled, valid_pixels
 from pyramids.pixels import ends_in_alpha, unit_floats, with_channels, without_alpha
-from pyramids.ranges import BYTE, Exposure, Spread, range_for, spread_of, training_ranges
+from pyramids.ranges import BYTE, Exposure, Range, Spread, range_for, spread_of, training_ranges
 
+Readers = Sequence[Callable[[Annotation], Array]]
 _SMALL_IMAGE = 1 << 20  # pixels: several such images can be in memory at once
 
 log = logging.getLogger("pyramids")
@@ -47,6 +54,7 @@ class Prepared(NamedTuple):
     image: Floats  # with any gaps filled
     truth: Ints  # class indices, -1 where unlabelled; empty if there is no mask
     valid: Bools | None  # where the image has data, unless that is everywhere
+    value_range: Range | None = None  # what became 0 and 1
 
 
 class _Survey(NamedTuple):
@@ -65,7 +73,9 @@ class ImageEstimator(BaseEstimator):
     class_names: Any
     ignore: Any
     channel_axis: int | None
+    bands: Sequence[int] | None
     spacing: Any = None
+    spacing_: tuple[float, ...] | None = None  # as the training files declare it
     n_channels_: int
     legend_: Legend
     exposure_: tuple[float, ...]
@@ -92,11 +102,13 @@ class ImageEstimator(BaseEstimator):
         Returns:
             A message for each problem.
         """
-        return [
-            each for each in self._map(_survey_example, pair_up(images, masks), "checking") if isinstance(each, str)
-        ]
+        examples, model = pair_up(images, masks), copy.copy(self)
+        if not self.__sklearn_is_fitted__():
+            model._settle_axes(examples)
+        found = model._map(_survey_example, model._pieces(examples, training=True), "checking")
+        return list(dict.fromkeys(each for each in found if isinstance(each, str)))
 
-    def read(self, image: Source) -> Array:
+    def read(self, image: Source | Crop) -> Array:
         """An array or a file as this model takes it: upright, with its channels last and its values unscaled.
 
         Args:
@@ -127,13 +139,22 @@ class ImageEstimator(BaseEstimator):
         """The classes of the masks that `label_file` gives."""
         return self.legend_
 
-    def label_file(self, path: str) -> tuple[Array, Ints, dict[str, Any]]:
-        """A file's picture, each pixel's index in `output_legend`, and its keywords and any category.
+    def label_file(self, path: str, probabilities: bool = False) -> Outcome:
+        """What `annotate_files` writes of a file: each pixel's index in `output_legend`, its uncertainty, and more.
+
+        Args:
+            path: The image file.
+            probabilities: Whether those are wanted too.
+        """
+        raise NotImplementedError
+
+    def takes_in_blocks(self, path: str | PathLike[str]) -> bool:
+        """Whether `annotate_files` labels a file block by block, and so at any size.
 
         Args:
             path: The image file.
         """
-        raise NotImplementedError
+        return False
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -142,7 +163,20 @@ class ImageEstimator(BaseEstimator):
     @property
     def n_axes(self) -> int:
         """2 for images and 3 for volumes."""
-        return 2 if self.spacing is None else len(self.spacing)
+        return 2 if self._spacing is None else len(self._spacing)
+
+    @property
+    def _spacing(self) -> Sequence[float] | None:
+        return self.spacing_ if self.spacing is None else self.spacing
+
+    def _settle_axes(self, examples: list[Example]) -> None:
+        """An estimator that takes volumes needs no ``spacing`` for files that have one."""
+        may_be_volumes = "spacing" in vars(self) and self.spacing is None and self.channel_axis != 0
+        self.spacing_ = declared_spacing(example.image for example in examples) if may_be_volumes else None
+
+    def _pieces(self, examples: list[Example], training: bool) -> list[Example]:
+        """The examples, with any that are too large to read whole cut up."""
+        return examples
 
     def _map(
         self, function: Callable[[Any, Any], Any], items: Sequence[Any], title: str, threads: bool = False
@@ -160,6 +194,7 @@ class ImageEstimator(BaseEstimator):
         """
         self.fitted_ = False
         self.ids_from_ = "masks"
+        self._settle_axes(examples)
         self.seed_ = _seed_from(getattr(self, "random_state", 0))
         found = self._checked_surveys(examples)
         if not (spreads := [survey.spread for survey in found if survey.spread]):
@@ -171,6 +206,11 @@ class ImageEstimator(BaseEstimator):
         if masks := [survey.mask for survey in found if survey.mask]:
             self.legend_ = decide_legend(masks, self.class_names, self.ignore, strokes)
             require_names(self.legend_, self.class_names)
+            if len(self.legend_) == 1 and words is None and all(map(polygons_of, examples)):
+                raise ValueError(
+                    f"The polygons have one class, {self.legend_.names[0]}. If all else is background, "
+                    "say so with uncovered='background' or --uncovered background."
+                )
         if words is not None:
             self.legend_ = legend_with_words(words, self.class_names, self.ignore, self.legend_ if masks else None)
             are_numbers = all(map(str.isdecimal, self.legend_.names))
@@ -181,29 +221,32 @@ class ImageEstimator(BaseEstimator):
 
     def _checked_surveys(self, examples: list[Example]) -> list[_Survey]:
         found = list(self._map(_survey_example, examples, "checking"))
-        report([each for each in found if isinstance(each, str)])
+        report(list(dict.fromkeys(each for each in found if isinstance(each, str))))
         return found
 
     def _word_lists(self, keywords: Keywords, n_images: int, names: Names) -> list[list[str]]:
         return word_lists(keywords, n_images, names_by_value(names, coloured=False))
 
     def _read(self, example: Example) -> Decoded:
-        return decode(example, self.spacing, self.channel_axis)
+        return decode(example, self._spacing, self.channel_axis, self.bands)
 
     def _load(self, example: Example) -> Prepared:
         return self._prepare(self._read(example))
 
-    def _prepare(self, decoded: Decoded) -> Prepared:
+    def _prepare(self, decoded: Decoded, value_range: Range | None = None) -> Prepared:
         """Scale as the training images were, so that a dark image stays dark."""
         image = without_alpha(decoded.image, self.n_channels_, decoded.has_alpha)
-        valid = valid_pixels(image)
-        image, value_range = filled(image, valid), BYTE
-        if image.dtype != np.uint8:
-            value_range = range_for(spread_of(image), self.value_ranges_, Exposure(*self.exposure_))
+        valid = _valid_in(image, decoded)
+        image = filled(image, valid)
+        if value_range is None:
+            is_byte = image.dtype == np.uint8
+            value_range = (
+                BYTE if is_byte else range_for(spread_of(image), self.value_ranges_, Exposure(*self.exposure_))
+            )
         truth = np.empty(0, int) if decoded.mask is None else self.legend_.encode(decoded.mask)
         if valid is not None and decoded.mask is not None:
             truth[~valid] = -1
-        return Prepared(with_channels(unit_floats(image, value_range), self.n_channels_), truth, valid)
+        return Prepared(with_channels(unit_floats(image, value_range), self.n_channels_), truth, valid, value_range)
 
 
 class MaskAnnotator(ImageEstimator):
@@ -217,13 +260,14 @@ class MaskAnnotator(ImageEstimator):
 
         Args:
             images: A list of arrays ``(rows, columns[, channels])`` or paths, of any sizes.
-            masks: For each image, an array ``(rows, columns[, 3])`` or a path.
+            masks: For each image, an array ``(rows, columns[, 3])``, a path, or `Polygons`. One COCO file serves all.
 
         Returns:
             The fitted model.
         """
         examples = pair_up(images, masks)
         report([f"{example.name} has no mask." for example in examples if example.mask is None])
+        examples = self._pieces(examples, training=True)
         self._fit(examples, self._survey(examples))
         self.fitted_ = True
         return self
@@ -244,8 +288,10 @@ class MaskAnnotator(ImageEstimator):
             superpixels: A label image to build on, in place of the pixels.
         """
         self._check_fitted()
-        prepared = self._load(Example(0, image))
-        return self._annotate(prepared.image, roi, superpixels).within(prepared.valid)
+        decoded = self._read(Example(0, image))
+        prepared = self._prepare(decoded)
+        found = self._annotate(prepared.image, roi, superpixels).within(prepared.valid)
+        return found if decoded.geometry.kind is None else dataclasses.replace(found, geometry=decoded.geometry)
 
     def factor_graph(self, image: Source) -> FactorGraph:
         """The last graph that `predict` solves for this image.
@@ -304,6 +350,7 @@ class MaskAnnotator(ImageEstimator):
         """
         self._check_fitted()
         examples = pair_up(images, masks)
+        examples = self._pieces(examples, training=False) if keywords is None else examples
         masked = [example for example in examples if example.mask is not None]
         if keywords is None and len(masked) < len(examples):
             raise ValueError("Give a mask for each image, or keywords=.")
@@ -337,19 +384,29 @@ class MaskAnnotator(ImageEstimator):
     def _annotate(self, image: Floats, roi: Any = None, superpixels: Any = None) -> Annotation:
         raise NotImplementedError
 
-    def label_file(self, path: str) -> tuple[Array, Ints, dict[str, Any]]:
+    def label_file(self, path: str, probabilities: bool = False) -> Outcome:
         decoded = self._read(Example(0, path))
-        indices = self._indices(self._prepare(decoded))
-        areas = np.bincount(indices.ravel() + 1)[1:]
-        return decoded.image, indices, {"keywords": keywords_of(areas, self.legend_)}
+        return self._outcome(decoded.image, self._prepare(decoded), probabilities)
+
+    def _outcome(
+        self, picture: Array, prepared: Prepared, probabilities: bool, overview: Floats | None = None
+    ) -> Outcome:
+        reads: Readers = [Annotation.indices, Annotation.uncertainty, Annotation.probabilities]
+        indices, doubts, *chances = self._per_pixel(prepared.image, reads[: 2 + probabilities], overview)
+        indices = indices if prepared.valid is None else np.where(prepared.valid, indices, -1)
+        return Outcome(
+            picture, indices, with_gaps(doubts, indices), with_gaps(chances[0], indices) if chances else None
+        )
 
     def _indices(self, prepared: Prepared) -> Ints:
         """Each pixel's class, or -1 where it has no data."""
-        indices = self._per_pixel(prepared.image, Annotation.indices)
+        indices = self._per_pixel(prepared.image, [Annotation.indices])[0]
         return indices if prepared.valid is None else np.where(prepared.valid, indices, -1)
 
-    def _per_pixel(self, image: Floats, read: Callable[[Annotation], Array]) -> Array:
-        return read(self._annotate(image))
+    def _per_pixel(self, image: Floats, reads: Readers, overview: Floats | None = None) -> list[Array]:
+        """Some values for each pixel. ``overview`` stands for the whole image, if this is a part of one."""
+        found = self._annotate(image)
+        return [read(found) for read in reads]
 
 
 def _seed_from(random_state: Any) -> int:
@@ -363,23 +420,41 @@ def _seed_from(random_state: Any) -> int:
 
 def _survey_example(model: ImageEstimator, example: Example) -> _Survey | str:
     try:
-        image, has_alpha, mask = model._read(example)
+        if (polygons := polygons_of(example)) is not None:
+            names = (
+                model.class_names
+                if polygons.class_names is None and not model.__sklearn_is_fitted__()
+                else polygons.class_names
+            )
+            example = example._replace(mask=(polygons := dataclasses.replace(polygons, class_names=names)))
+            if isinstance(example.image, str | PathLike):  # before a large image is read
+                outlines_of(polygons, read_geometry(example.image))
+        image, has_alpha, mask, _ = decoded = model._read(example)
     except (ValueError, OSError) as error:
         is_named = example.name in str(error) or example.mask_name in str(error)
         return str(error) if is_named else f"{example.name}: {error}"
     is_alpha = ends_in_alpha(image, has_alpha)
     bands = image[..., :-1] if is_alpha else image
-    valid = valid_pixels(bands)
+    valid = _valid_in(bands, decoded)
     bands = filled(bands, valid)
     spread = spread_of(bands) if valid is None or valid.any() else None
     surveyed = None
     if mask is not None:
-        objects = find_objects(mask, bands) if may_be_objects(model.class_names) else None
+        objects = find_objects(mask, bands) if may_be_objects(model.class_names) and polygons is None else None
         if valid is not None:  # what a mask holds where there is no data is no class
             counts = np.bincount(mask.places[valid], minlength=len(mask.values))
             mask = mask.keeping(counts)
         surveyed = survey_mask(example.mask_name, mask, objects) if len(mask.values) else None
     return _Survey(image.shape[:-1], image.shape[-1], is_alpha, spread, surveyed)
+
+
+def _valid_in(bands: Array, decoded: Decoded) -> Bools | None:
+    """On a map, what is transparent has no data, as around an orthophoto."""
+    valid = valid_pixels(bands)
+    if decoded.geometry.kind == "geotiff" and decoded.has_alpha and bands.shape[-1] < decoded.image.shape[-1]:
+        if not (is_shown := np.ma.getdata(decoded.image)[..., -1] > 0).all():
+            return is_shown if valid is None else valid & is_shown
+    return valid
 
 
 def _common_channels(surveys: list[_Survey]) -> int:
@@ -402,12 +477,12 @@ def _predict(model: MaskAnnotator, example: Example) -> Array:
 
 
 def _predict_proba(model: MaskAnnotator, example: Example) -> Floats:
-    image, _, valid = model._load(example)
-    probabilities = model._per_pixel(image, Annotation.probabilities)
+    image, _, valid, _ = model._load(example)
+    probabilities = model._per_pixel(image, [Annotation.probabilities])[0]
     return probabilities if valid is None else probabilities * valid[..., None]
 
 
 def _mean_uncertainty(model: MaskAnnotator, example: Example) -> float:
-    image, _, valid = model._load(example)
-    uncertainty = model._per_pixel(image, Annotation.uncertainty)
+    image, _, valid, _ = model._load(example)
+    uncertainty = model._per_pixel(image, [Annotation.uncertainty])[0]
     return float(uncertainty.mean() if valid is None else uncertainty[valid].sum() / max(valid.sum(), 1))

@@ -1,20 +1,25 @@
 """Images and masks as users give them: arrays or paths, in lists."""
 
+import contextlib
+import dataclasses
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Array
-from pyramids.io.images.reader import read_stored
+from pyramids.io.images.blocks import Crop
+from pyramids.io.images.geometry import Geometry, aligned
+from pyramids.io.images.reader import read_geometry, read_stored
 from pyramids.io.images.stored import Stored, upright
 from pyramids.io.masks.reader import Mask, decode_mask
-from pyramids.pixels import channels_last
+from pyramids.io.polygons.source import Polygons, as_polygons, burnt
+from pyramids.pixels import channels_last, chosen_bands
 
 Source = ArrayLike | str | PathLike[str]
+_A_STACK = "a stack of planes. Only an Annotator that is trained on volumes labels those; declare them with spacing="
 
 
 class Example(NamedTuple):
@@ -30,7 +35,7 @@ class Example(NamedTuple):
 
     @property
     def mask_name(self) -> str:
-        return str(self.mask) if is_path(self.mask) else f"mask {self.number}"
+        return str(self.mask) if is_path(self.mask) or isinstance(self.mask, Polygons) else f"mask {self.number}"
 
 
 class Decoded(NamedTuple):
@@ -39,10 +44,16 @@ class Decoded(NamedTuple):
     image: Array  # channels last, with every band, and masked where no-data is declared
     has_alpha: bool  # the file tags the last band as alpha
     mask: Mask | None
+    geometry: Geometry  # of the whole file
 
 
 def pair_up(images: Iterable[Any], masks: Iterable[Any] | None = None) -> list[Example]:
-    """Number the examples. A bare array is refused, since its first axis could be rows or images."""
+    """Number the examples. A bare array is refused, since its first axis could be rows or images.
+
+    One file of polygons, as COCO's is, may serve for all the images.
+    """
+    if as_polygons(masks) is not None and not is_path(images):
+        masks = [masks] * len(images := list(images))
     for what, given in (("images", images), ("masks", masks)):
         if is_path(given) or (isinstance(given, np.ndarray) and given.dtype.kind not in "OU"):
             raise ValueError(f"Expected a list of {what}. For one, write [{what[:-1]}]; for a stack, list(stack).")
@@ -55,30 +66,64 @@ def pair_up(images: Iterable[Any], masks: Iterable[Any] | None = None) -> list[E
     return [Example(number, *pair) for number, pair in enumerate(zip(images, masks))]
 
 
-def decode(example: Example, spacing: Sequence[float] | None, channel_axis: int | None) -> Decoded:
+def decode(
+    example: Example, spacing: Sequence[float] | None, channel_axis: int | None, bands: Sequence[int] | None = None
+) -> Decoded:
     """Read an example. The mask is checked against the image, and turned with it if need be."""
     n_axes = 2 if spacing is None else len(spacing)
     stored = stored_of(example.image, n_axes)
-    if is_path(example.image) and Path(example.image).suffix.lower() != ".npy":
+    if is_path(example.image) and not str(example.image).lower().endswith(".npy"):
         bands_first = channel_axis == 0 and stored.is_stack and stored.values.ndim == n_axes + 1 == 3
         if stored.is_stack != (n_axes == 3) and not bands_first:
-            what = "a stack of planes. Declare volumes with spacing=" if stored.is_stack else "flat, and not a volume"
+            what = "flat, and not a volume" if n_axes == 3 else _A_STACK
             raise ValueError(f"{example.name} is {what}.")
         channel_axis = 0 if bands_first else -1
-    image = channels_last(stored.picture(), spacing, channel_axis)
+    image = chosen_bands(channels_last(stored.picture(), spacing, channel_axis), bands)
+    shape, window = image.shape[:-1], example.image.window if isinstance(example.image, Crop) else None
+    geometry = stored.geometry if stored.geometry and (window or stored.geometry.shape == shape) else Geometry(shape)
+    decoded = Decoded(image, stored.has_alpha and bands is None, None, geometry)
     if example.mask is None:
-        return Decoded(image, stored.has_alpha, None)
+        return decoded
+    if (polygons := polygons_of(example)) is not None:
+        return decoded._replace(mask=burnt(polygons, geometry, window))
 
-    drawn, shape = stored_of(example.mask, n_axes), image.shape[:-1]
-    values = drawn.values
+    drawn = stored_of(example.mask, n_axes)
+    values = aligned(drawn.values, drawn.geometry, geometry)
     if values.shape[:n_axes] != shape and values.ndim >= n_axes:  # drawn on a sideways file's stored pixels?
         values = upright(values, stored.orientation, n_axes - 2)
     if values.shape[:n_axes] != shape:
-        raise ValueError(f"the image has size {shape}, but its mask has {drawn.values.shape}")
+        raise ValueError(
+            f"the image has size {shape}, but its mask has {drawn.values.shape}{order_hint(geometry, values.shape)}"
+        )
     try:
-        return Decoded(image, stored.has_alpha, decode_mask(drawn._replace(values=values), n_axes))
+        return decoded._replace(mask=decode_mask(drawn._replace(values=values), n_axes))
     except ValueError as error:
         raise ValueError(f"{example.mask_name}: {error}") from None
+
+
+def order_hint(geometry: Geometry, shape: tuple[int, ...]) -> str:
+    """For a message about an array that does not fit its image."""
+    is_reversed = geometry.kind == "nifti" and shape[::-1] == geometry.shape
+    return ". Volumes have their planes first, so transpose an array from nibabel with .T" if is_reversed else ""
+
+
+def polygons_of(example: Example) -> Polygons | None:
+    """The example's mask, if that is polygons. They are told their image."""
+    polygons = as_polygons(example.mask)
+    if polygons is None or polygons.image is not None or not is_path(example.image):
+        return polygons
+    return dataclasses.replace(polygons, image=str(example.image))
+
+
+def declared_spacing(images: Iterable[Any]) -> tuple[float, ...] | None:
+    """The voxel size of the first readable file, if it says that it is a volume."""
+    for image in images:
+        if not isinstance(image, str | PathLike):
+            return None
+        with contextlib.suppress(ValueError, OSError):  # it is reported when it is read
+            geometry = read_geometry(image)
+            return (geometry.spacing or (1.0, 1.0, 1.0)) if geometry.has_depth else None
+    return None
 
 
 def stored_of(source: Any, n_axes: int = 2) -> Stored:
@@ -93,10 +138,10 @@ def is_one_image(source: Any, n_axes: int) -> bool:
     """Whether something is one mask, and not a list of them."""
     if isinstance(source, list | tuple):
         first = source[0] if source else None
-        return first is not None and not is_path(first) and np.ndim(first) < n_axes
-    return is_path(source) or np.ndim(source) > 1
+        return first is not None and not is_path(first) and not isinstance(first, Polygons) and np.ndim(first) < n_axes
+    return is_path(source) or isinstance(source, Polygons) or np.ndim(source) > 1
 
 
 def is_path(source: Any) -> bool:
     """Whether an image or a mask is given as a file."""
-    return isinstance(source, str | PathLike)
+    return isinstance(source, str | PathLike | Crop)

@@ -12,11 +12,11 @@ import numpy as np
 from graphmodels.arrays import Bools
 from pyramids.io.masks.classes import MAX_CLASSES, names_by_value
 from pyramids.io.masks.legend import Legend, Names, default_colours
+from pyramids.io.masks.named import BACKGROUND, UNLABELLED_NAMES
 from pyramids.io.masks.reader import unpack
-from pyramids.io.masks.unlabelled import UNLABELLED_NAMES, given_values
+from pyramids.io.masks.unlabelled import given_values
 
 Keywords = Iterable[Iterable[str | int] | None]
-BACKGROUND = "background"
 
 log = logging.getLogger("pyramids")
 

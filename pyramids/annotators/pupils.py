@@ -27,9 +27,10 @@ from pyramids.annotators.crf.views import Scaled
 from pyramids.annotators.examples import Example, Source, is_path, pair_up
 from pyramids.annotators.spatial.scenes import SceneAnnotator
 from pyramids.features.descriptor import group_means
+from pyramids.io.images.geometry import Geometry
 from pyramids.io.images.reader import TIFF_SUFFIXES
 from pyramids.io.masks.legend import Legend
-from pyramids.structure.resampling import Tile, Window, tile_shape, tiles_of_shape
+from pyramids.structure.resampling import Tile, Window, patchwork, tile_shape, tiles_of_shape
 
 QUICK_PIXELS = 500_000  # about as many as can be labelled while the user waits
 _SURVEYED = 5
@@ -43,12 +44,14 @@ class Picture:
         stored: Its own values, channels last.
         image: As the model takes it.
         valid: Where it has data, unless that is everywhere.
+        geometry: Of its file.
         tiles: The pieces that are labelled one at a time.
     """
 
     stored: Array
     image: Floats
     valid: Bools | None
+    geometry: Geometry
     tiles: list[Tile]
 
     @property
@@ -87,8 +90,8 @@ class Pupil:
     def read(self, source: Source) -> Picture:
         """Read an array or a file."""
         decoded = self.model._read(Example(0, source))
-        image, _, valid = self.model._prepare(decoded)
-        return Picture(decoded.image, image, valid, self._tiles(image.shape[:-1]))
+        image, _, valid, _ = self.model._prepare(decoded)
+        return Picture(decoded.image, image, valid, decoded.geometry, self._tiles(image.shape[:-1]))
 
     def known_strokes(self, picture: Picture) -> Ints | None:
         """Each pixel's class or -1, if the model was trained on strokes on this image."""
@@ -163,6 +166,7 @@ class StrokePupil(Pupil):
         """A model with no strokes yet takes its viewpoint from the ``first`` image, and the ``shapes`` of some."""
         super().__init__(model)
         self._inherited, self._first_image, self._shapes = model.stroke_model_, first, list(shapes)
+        self._overviews: dict[str, Floats] = {}  # of the last image that has several tiles and no strokes
         self.can_add_classes = self.legend is None or not self.legend.coloured
 
     @classmethod
@@ -215,8 +219,11 @@ class StrokePupil(Pupil):
         model.fitted_ = True
 
     def annotate(self, picture: Picture, description: tuple[Canvas, Scaled], strokes: Ints | None) -> Annotation:
-        is_whole = len(picture.tiles) == 1
-        return self.model._solved(self.model._stroke_learner(*description, picture.digest, strokes, is_whole))
+        model, is_whole = self.model, len(picture.tiles) == 1
+        if not is_whole and picture.digest not in (*model.stroke_model_.strokes, *self._overviews):
+            self._overviews = {picture.digest: model._overview(patchwork(picture.image.__getitem__, picture.shape))}
+        overview = self._overviews.get(picture.digest)
+        return model._solved(model._stroke_learner(*description, picture.digest, strokes, is_whole, overview=overview))
 
     @functools.cached_property
     def _viewpoint(self) -> Viewpoint:

@@ -7,9 +7,10 @@ import numpy as np
 
 from graphmodels.arrays import Ints
 from pyramids.annotators.examples import Example
-from pyramids.annotators.keywords import BACKGROUND, plain
+from pyramids.annotators.keywords import plain
 from pyramids.io.masks.classes import name_of
 from pyramids.io.masks.legend import Legend
+from pyramids.io.masks.named import BACKGROUND
 from pyramids.io.masks.reader import Mask
 from pyramids.metrics import KeywordCounts, Scores, confusion
 
@@ -76,6 +77,11 @@ def _classes_of(mask: Mask, model: Any, mask_legend: Legend | None) -> tuple[lis
         legend.names[index] if 0 <= index < len(legend) else name_of(value, model.class_names, legend.coloured)
         for index, value in zip(classes, values)
     ]
+    if mask.names is not None:  # a class that the model lacks has no id, but has its name
+        names = [
+            mask.names.get(code, name) if index == len(legend) else name
+            for code, name, index in zip(mask.values.tolist(), names, classes)
+        ]
     if mask_legend:
         own = {plain(name): index for index, name in enumerate(model.legend_.names)}
         classes = [

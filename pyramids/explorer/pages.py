@@ -11,7 +11,7 @@ import numpy as np
 from graphmodels.arrays import Array
 from pyramids.annotators.examples import is_path, pair_up
 from pyramids.io.collection import list_images
-from pyramids.io.results import Origin
+from pyramids.io.origin import Origin
 
 
 @dataclass(eq=False)

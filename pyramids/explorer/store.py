@@ -1,6 +1,5 @@
 """The folder that keeps an explorer's strokes and classes. Its layout is in docs/explorer.md."""
 
-import hashlib
 import json
 import os
 from os import PathLike
@@ -16,9 +15,11 @@ from pyramids.explorer.pages import Page
 from pyramids.io.destinations import check_model_output
 from pyramids.io.folders import find_files
 from pyramids.io.images.reader import read_stored
+from pyramids.io.images.writer import read_note
 from pyramids.io.masks.legend import Legend, spelt
 from pyramids.io.masks.reader import pack
-from pyramids.io.outputs import mask_suffix, read_note, write_classes
+from pyramids.io.origin import file_digest
+from pyramids.io.outputs import mask_suffix, write_classes
 
 _FORMAT = 1
 
@@ -44,9 +45,7 @@ class Store:
         """An earlier model that has learnt from other images than these is kept beside the new one."""
         check_model_output(self.model)
         if self.model.exists() and self.model not in self._seen and set(self._strays.values()) - set(self._seen):
-            with self.model.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-            self.model.rename(self.model.with_stem(f"earlier.{digest[:12]}"))
+            self.model.rename(self.model.with_stem(f"earlier.{file_digest(self.model)[:12]}"))
         self._seen[self.model] = 0, 0
 
     def new_settings(self) -> dict[str, Any] | None:

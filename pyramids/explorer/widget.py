@@ -14,6 +14,7 @@ from typing import Any
 from pyramids.annotators.pupils import rehearse
 from pyramids.explorer.view import SOLVERS, View
 from pyramids.explorer.workspace import Workspace
+from pyramids.extras import imported
 from pyramids.io.results import Report
 
 _STEP_SECONDS = 0.3
@@ -46,12 +47,9 @@ class Explorer(Workspace):
     @functools.cached_property
     def widget(self) -> Any:
         """The widget itself, to place among others."""
-        try:
-            import anywidget
-        except ModuleNotFoundError:
-            raise ModuleNotFoundError("Explorer needs the notebook extra: pip install '.[notebook]'.") from None
+        anywidget = imported("anywidget", "notebook", "Explorer needs")
 
-        class PyramidsExplorer(anywidget.AnyWidget):
+        class PyramidsExplorer(anywidget.AnyWidget):  # type: ignore[name-defined]
             _esm = Path(__file__).with_name("explorer.js").read_text(encoding="utf-8")
             _css = Path(__file__).with_name("explorer.css").read_text(encoding="utf-8")
 

@@ -1,11 +1,11 @@
 """The state of an explorer: images, strokes, model and history. It knows no widget."""
 
+import dataclasses
 import functools
 import hashlib
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from graphmodels import SolverLike, get_solver
 from graphmodels.arrays import Array, Floats, Ints
-from pyramids.annotators.annotation import Annotation, keywords_of
+from pyramids.annotators.annotation import Annotation
 from pyramids.annotators.crf.annotator import Annotator
 from pyramids.annotators.examples import Source, is_path
 from pyramids.annotators.pupils import Pupil, StrokePupil, pupil_for
@@ -25,9 +25,10 @@ from pyramids.explorer.labeller import Labeller, Tuning
 from pyramids.explorer.pages import Page, list_pages
 from pyramids.explorer.sheet import Sheet
 from pyramids.explorer.store import Store
-from pyramids.io.images.reader import read_stored
+from pyramids.io.images.reader import read_geometry
 from pyramids.io.manifest import Entry, check_manifest, update_manifest
 from pyramids.io.masks.legend import Legend, Names
+from pyramids.io.products import Outcome
 from pyramids.io.results import Report, Results
 
 Arguments = ParamSpec("Arguments")
@@ -140,7 +141,7 @@ class Workspace:
         with self.lock:
             if len((sheet := self._sheet()).picture.tiles) > 1:
                 raise ValueError("This image is labelled in tiles, so it has no one graph. Use mask().")
-            return self.labeller.label(sheet.page, 0).found
+            return dataclasses.replace(self.labeller.label(sheet.page, 0).found, geometry=sheet.picture.geometry)
 
     @property
     def state(self) -> tuple[Any, ...]:
@@ -382,17 +383,14 @@ class Workspace:
         return store
 
     def _has_mask(self, page: Page, store: Store) -> bool:
-        return (
-            store.masks / store.strokes_file(page, self.legend, self.model.n_axes).relative_to(store.strokes)
-        ).exists()
+        return any((store.masks / (page.name + suffix)).exists() for suffix in (".png", ".tif", ".nii.gz"))
 
     def _write_mask(self, page: Page, store: Store, report: Report) -> dict[str, Entry]:
         model, legend = self.labeller.model(), self.legend
 
-        def label() -> tuple[Array, Ints, dict[str, Any]]:
-            indices = (sheet := Sheet(page, self.labeller)).indices()
-            areas = np.bincount(indices.ravel() + 1)[1:]
-            return sheet.picture.stored, indices, {"keywords": keywords_of(areas, legend)}
+        def label(probabilities: bool) -> Outcome:
+            sheet = Sheet(page, self.labeller)
+            return Outcome(sheet.picture.stored, sheet.indices(), sheet.uncertainty())
 
         maker = hashlib.sha256(f"{fingerprint(model)} {self.labeller.tuning} {legend.values}".encode())
         maker.update(page.strokes.tobytes() if page.strokes is not None else b"")
@@ -419,15 +417,17 @@ def _settings_of(model: Any, pages: list[Page], names: Names, spacing: Sequence[
         return None
     given = {} if model is None else model.get_params(deep=False)
     given |= {name: value for name, value in (("class_names", names), ("spacing", spacing)) if value is not None}
-    if given.get("spacing") is None and given.get("channel_axis") != 0 and _are_stacks(pages):
-        given["spacing"] = (1.0, 1.0, 1.0)
+    if given.get("spacing") is None and given.get("channel_axis") != 0:
+        given["spacing"] = _spacing_of_stacks(pages)
     return Annotator(**given)
 
 
-def _are_stacks(pages: list[Page]) -> bool:
+def _spacing_of_stacks(pages: list[Page]) -> tuple[float, ...] | None:
+    """Of the first readable file, if it is a stack. The user sees its planes, so it need not declare them."""
     for page in pages:
         try:
-            return is_path(page.source) and read_stored(Path(page.source)).is_stack
+            geometry = read_geometry(page.source) if is_path(page.source) else None
         except (ValueError, OSError):
             continue
-    return False
+        return (geometry.spacing or (1.0, 1.0, 1.0)) if geometry and len(geometry.shape) == 3 else None
+    return None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphmodels.arrays import Floats
+from pyramids.extras import imported
 from pyramids.pixels import with_channels
 
 _PATCH = 14
@@ -82,10 +83,6 @@ class Dinov2:
 
 @functools.cache
 def _network(size: str, device: str | None) -> Any:
-    try:
-        import torch
-        from transformers import Dinov2Model
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError("Dinov2 needs the deep extra: pip install '.[deep]' in the checkout.") from None
+    torch, transformers = (imported(name, "deep", "Dinov2 needs") for name in ("torch", "transformers"))
     chosen = device or torch.accelerator.current_accelerator(check_available=True) or "cpu"
-    return Dinov2Model.from_pretrained(_CHECKPOINTS[size], use_safetensors=True).eval().to(chosen)
+    return transformers.Dinov2Model.from_pretrained(_CHECKPOINTS[size], use_safetensors=True).eval().to(chosen)

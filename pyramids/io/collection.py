@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path, PurePath
 
-from pyramids.io.folders import find_files
+from pyramids.io.folders import find_files, without_suffix
 from pyramids.io.manifest import without_outputs
 
 
@@ -31,9 +31,12 @@ def _output_names(images: Sequence[PurePath], folders: Sequence[PurePath]) -> li
     names = []
     for image in images:
         drive = "".join(filter(str.isalnum, image.drive)) if not shared else ""
-        names.append(PurePath(drive, *image.with_suffix("").parts[max(1, len(shared)) :]).as_posix())
+        names.append(PurePath(drive, *without_suffix(image).parts[max(1, len(shared)) :]).as_posix())
     counts = Counter(name.casefold() for name in names)
-    names = [name + image.suffix if counts[name.casefold()] > 1 else name for name, image in zip(names, images)]
+    names = [
+        name + image.name.removeprefix(without_suffix(image).name) if counts[name.casefold()] > 1 else name
+        for name, image in zip(names, images)
+    ]
     seen: Counter[str] = Counter()
     for place, name in enumerate(names):  # what still collides differs only in case
         seen[name.casefold()] += 1

@@ -6,9 +6,8 @@ from typing import Any
 from PIL import ExifTags, Image
 
 from graphmodels.storage import check_output, replacing, saved_kind
-from pyramids.io.outputs import read_note
+from pyramids.io.images.writer import read_note
 
-REFINED_NOTE = {"command": "refine"}
 _FORMATS_WITH_METADATA = ("png", "pdf", "svg", "eps", "ps")
 _FORMATS_WITH_EXIF = ("jpg", "jpeg", "tif", "tiff", "webp")
 
@@ -18,9 +17,9 @@ def check_model_output(path: Path) -> None:
     check_output(path, "model", lambda file: saved_kind(file) == "annotator")
 
 
-def check_refined_output(path: Path) -> None:
-    """Raise unless ``path`` is free, or holds a mask whose note includes `REFINED_NOTE`."""
-    check_output(path, "refined mask", lambda file: REFINED_NOTE.items() <= (read_note(file) or {}).items())
+def check_command_output(path: Path, command: str) -> None:
+    """Raise unless ``path`` is free, or holds an image whose note says that this command wrote it."""
+    check_output(path, f"output of {command}", lambda file: (read_note(file) or {}).get("command") == command)
 
 
 def check_figure_output(path: Path | None, kind: str) -> None:

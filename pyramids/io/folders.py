@@ -1,9 +1,12 @@
 """Listing folders as a user sees them: without hidden files, and whatever the case of a name."""
 
 import os
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import TypeVar
 
 from pyramids.io.images.reader import IMAGE_SUFFIXES
+
+Pure = TypeVar("Pure", bound=PurePath)
 
 
 def find_files(folder: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[Path]:
@@ -13,6 +16,11 @@ def find_files(folder: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list
         folders[:] = [name for name in folders if _is_visible(name) and not _leads_back(Path(parent, name))]
         found += [Path(parent, name) for name in files if _is_visible(name) and name.lower().endswith(suffixes)]
     return sorted(found)
+
+
+def without_suffix(path: Pure) -> Pure:
+    """``a`` for ``a.png``, and for ``a.nii.gz``."""
+    return (path.with_suffix("") if path.name.lower().endswith(".nii.gz") else path).with_suffix("")
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -14,12 +14,12 @@ from filelock import FileLock
 
 from graphmodels.storage import check_output, replacing
 from pyramids.io.folders import find_files
-from pyramids.io.outputs import read_note
+from pyramids.io.images.writer import read_note
 
 MANIFEST = "manifest.csv"
-_COLUMNS = ["image", "mask", "category", "keyword", "share", "error"]
+_COLUMNS = ["image", "mask", "category", "keyword", "share", "error", "confidence"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_OUTPUT_SUFFIXES = (".png", ".tif", ".tiff")
+_OUTPUT_SUFFIXES = (".png", ".tif", ".tiff", ".nii", ".nii.gz")
 
 
 class Entry(NamedTuple):
@@ -55,14 +55,14 @@ def update_manifest(folder: Path, entries: Mapping[str, Entry]) -> None:
     """
     with lock(folder, MANIFEST):
         check_manifest(folder)
-        current = {_cell(image): Entry(*map(_cell, entry)) for image, entry in entries.items()}
+        current = {as_cell(image): Entry(*map(as_cell, entry)) for image, entry in entries.items()}
         rows = _rows_to_keep(_read_rows(folder / MANIFEST) or [], current)
         for image, entry in current.items():
-            rows[image, entry.mask] = [[image, entry.mask, "", "", "", entry.error]]
+            rows[image, entry.mask] = [[image, entry.mask, "", "", "", entry.error, ""]]
         notes, listed = _mask_notes(folder), {mask for _, mask in rows}
         for mask, note in notes.items():
             if mask not in listed:
-                rows[_cell(source_of(folder / note["mask"], note)), mask] = []
+                rows[as_cell(source_of(folder / note["mask"], note)), mask] = []
         for image, mask in rows:
             if mask in notes:
                 rows[image, mask] = _keyword_rows(image, mask, notes[mask])
@@ -80,14 +80,14 @@ def source_of(output: Path, note: Mapping[str, Any]) -> str:
 def without_outputs(paths: list[Path]) -> list[Path]:
     """Leave out masks and overlays of earlier runs. An editor may drop a mask's note, so manifests count too."""
     listed = {
-        _cell(folder / row[1].removeprefix("'"))
+        as_cell(folder / row[1].removeprefix("'"))
         for folder in {parent for path in paths for parent in path.parents}
         for row in _read_rows(folder / MANIFEST) or []
     }
     return [
         path
         for path in paths
-        if path.suffix.lower() not in _OUTPUT_SUFFIXES or (_cell(path) not in listed and read_note(path) is None)
+        if not path.name.lower().endswith(_OUTPUT_SUFFIXES) or (as_cell(path) not in listed and read_note(path) is None)
     ]
 
 
@@ -112,12 +112,15 @@ def _rows_to_keep(earlier: list[list[str]], current: Mapping[str, Entry]) -> dic
 def _mask_notes(folder: Path) -> dict[str, dict[str, Any]]:
     """The notes of the masks that were written into this folder, and not into one below it."""
     notes = {path.relative_to(folder).as_posix(): read_note(path) for path in find_files(folder, _OUTPUT_SUFFIXES)}
-    return {_cell(name): note for name, note in notes.items() if note and note.get("mask") == name}
+    return {as_cell(name): note for name, note in notes.items() if note and note.get("mask") == name}
 
 
 def _keyword_rows(image: str, mask: str, note: Mapping[str, Any]) -> list[list[str]]:
-    shares = note["keywords"] or {"": ""}
-    return [[image, mask, _cell(note.get("category", "")), _cell(word), str(shares[word]), ""] for word in shares]
+    shares, confidences = note["keywords"] or {"": ""}, note.get("confidence", {})
+    category = as_cell(note.get("category", ""))
+    return [
+        [image, mask, category, as_cell(word), str(shares[word]), "", str(confidences.get(word, ""))] for word in shares
+    ]
 
 
 def _read_rows(path: Path) -> list[list[str]] | None:
@@ -125,12 +128,14 @@ def _read_rows(path: Path) -> list[list[str]] | None:
     try:
         with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             rows = csv.reader(file)
-            return [row for row in rows if len(row) > 1] if next(rows, None) == _COLUMNS else None
+            if next(rows, None) not in (_COLUMNS, _COLUMNS[:-1]):  # version 0.1.0 had no confidence
+                return None
+            return [row + [""] * (len(_COLUMNS) - len(row)) for row in rows if len(row) > 1]
     except (OSError, csv.Error):
         return None
 
 
-def _cell(value: object) -> str:
+def as_cell(value: object) -> str:
     """Text that UTF-8 can hold, and that a spreadsheet will not take for a formula."""
     text = str(value).encode(errors="backslashreplace").decode()
     return "'" + text if isinstance(value, str) and text.startswith(_FORMULA_STARTS) else text

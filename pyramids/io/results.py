@@ -1,23 +1,28 @@
-"""A folder of masks and overlays, in which nothing is replaced but an image's own unedited output."""
+"""A folder of masks and of what goes with them, in which nothing is replaced but an image's own unedited output."""
 
 import hashlib
-import os
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphmodels.arrays import Array, Ints
+from graphmodels.arrays import Array
 from graphmodels.storage import check_writable, replacing
-from pyramids.io.manifest import Entry, lock, source_of
+from pyramids.io.folders import without_suffix
+from pyramids.io.images.blocks import Blocks, Crop, Raster, each_block
+from pyramids.io.images.geometry import Geometry
+from pyramids.io.images.reader import read_geometry, read_stored
+from pyramids.io.images.writer import Note, read_note, suffix_for
+from pyramids.io.manifest import Entry, lock
 from pyramids.io.masks.legend import Legend
-from pyramids.io.masks.reader import read_mask
-from pyramids.io.outputs import as_written, mask_suffix, read_note, write_classes, write_overlay
+from pyramids.io.masks.reader import read_stored_mask
+from pyramids.io.origin import Origin, file_digest
+from pyramids.io.outputs import mask_suffix, mask_values, write_classes, write_overlay
+from pyramids.io.products import Outcome, Products
 
-Note = dict[str, Any]
-Labeller = Callable[[], tuple[Array, Ints, Note]]  # gives the picture, its class indices, and its keywords
+Labeller = Callable[[bool], Outcome]  # from whether probabilities are wanted
 
 
 @dataclass
@@ -44,34 +49,6 @@ class Report:
             self.resumed += 1
 
 
-class Origin(NamedTuple):
-    """What tells an image again: its file, or None for an array; and the digest of its bytes."""
-
-    path: str | None
-    digest: str
-
-    @classmethod
-    def of(cls, image: str | Array) -> "Origin":
-        if not isinstance(image, str):
-            return cls(None, hashlib.sha256(f"{image.shape}".encode() + image.tobytes()).hexdigest())
-        with Path(image).open("rb") as file:
-            return cls(image, hashlib.file_digest(file, "sha256").hexdigest())
-
-    def note_for(self, output: Path) -> Note:
-        """The source is relative to the output, so that the two can move together."""
-        try:
-            source = os.path.relpath(self.path, output.parent) if self.path else "array"
-        except ValueError:  # there is no such path between drives
-            source = str(self.path)
-        return {"image": self.digest, "source": source}
-
-    def check_owns(self, output: Path, note: Note) -> None:
-        """Raise if an output's note is of another image."""
-        owner = Path(source_of(output, note))
-        if note["image"] != self.digest and not (self.path and owner.exists() and owner.samefile(self.path)):
-            raise FileExistsError(f"{output} belongs to another image, {owner}. Choose another output folder.")
-
-
 @dataclass(frozen=True)
 class Results:
     """Where the outputs go.
@@ -81,50 +58,89 @@ class Results:
         legend: The classes of the masks.
         n_axes: 2 for images and 3 for volumes.
         overlays: Whether to draw them.
+        products: What else to write.
     """
 
     folder: Path
     legend: Legend
     n_axes: int
     overlays: bool
+    products: Products = field(default_factory=Products)
 
-    def update(self, image: str | Array, name: str, maker: str, label: Labeller) -> tuple[Entry, bool]:
+    def mask_name(self, name: str, geometry: Geometry | None, in_blocks: bool = False) -> str:
+        return name + (suffix_for(geometry) or (".tif" if in_blocks else mask_suffix(self.legend, self.n_axes)))
+
+    def update(
+        self, image: str | Array, name: str, maker: str, label: Labeller, in_blocks: bool = False
+    ) -> tuple[Entry, bool]:
         """Write an image's outputs, unless the model whose fingerprint is ``maker`` has done so.
 
         Returns:
             What became of the image, and whether it was labelled just now.
         """
-        mask_name = name + mask_suffix(self.legend, self.n_axes)
-        overlay = self.folder / "overlays" / f"{name}.png" if self.overlays and self.n_axes == 2 else None
         try:
+            geometry = read_geometry(image) if isinstance(image, str) else None
+            self.products.check(geometry)
+            mask_name = self.mask_name(name, geometry, in_blocks)
             with lock(self.folder, name):
-                return Entry(mask_name), self._write(Origin.of(image), mask_name, overlay, maker, label)
+                return Entry(mask_name), self._write(Origin.of(image), geometry, name, mask_name, maker, label)
         except (ValueError, OSError, MemoryError) as error:
             return Entry(error=str(error) or "out of memory"), False
 
-    def _write(self, origin: Origin, mask_name: str, overlay: Path | None, maker: str, label: Labeller) -> bool:
-        """Write whichever of the mask and the overlay is missing or out of date. False if neither is."""
+    def _write(
+        self, origin: Origin, geometry: Geometry | None, name: str, mask_name: str, maker: str, label: Labeller
+    ) -> bool:
+        """Write whichever outputs are missing or out of date. False if none is."""
         mask, identity = self.folder / mask_name, {"model": maker, "image": origin.digest}
+        overlay = self.folder / "overlays" / f"{name}.png" if self.overlays and self.n_axes == 2 else None
         notes = {path: _own_note(path, origin) for path in (mask, overlay) if path}
         due = [path for path, note in notes.items() if not identity.items() <= note.items()]
+        # A table cannot hold a note, so the mask's note has the recipe and the digest of each product.
+        made = dict(notes[mask].get("products", {}))
+        recipes = {kind: f"{maker} {origin.digest} {recipe}" for kind, recipe in self.products.recipes().items()}
+        paths = {kind: self.folder / kind / (name + self.products.suffix(kind, geometry)) for kind in recipes}
+        kinds = [kind for kind in recipes if made.get(kind, [None])[0] != recipes[kind] or not paths[kind].exists()]
+        due += [mask] if kinds and mask not in due else []
         if not due:
             return False
-        for path in due:
+        for path in [*due, *(paths[kind] for kind in kinds)]:
             check_writable(path)
         if mask in due:
             _refuse_if_edited(mask, notes[mask])
-        picture, indices, facts = label()
+
+        outcome = label("probabilities" in kinds)
         if overlay and overlay in due:
-            write_overlay(overlay, picture, indices, self.legend, identity | origin.note_for(overlay))
+            write_overlay(overlay, outcome.picture, outcome.indices, self.legend, identity | origin.note_for(overlay))
+        for kind, write in self.products.writers(kinds, outcome, self.legend, geometry, self.n_axes).items():
+            made[kind] = recipes[kind], _replace_product(paths[kind], write, made.get(kind, [None, None])[1])
         if mask in due:
-            facts["keywords"] = {keyword: round(share, 6) for keyword, share in facts["keywords"].items()}
-            pixels = _pixel_digest(as_written(indices, self.legend)[0])
+            values = mask_values(outcome.indices, self.legend)
+            pixels, facts = _pixel_digest(values), outcome.summary(self.legend) | (outcome.facts or {})
             _refuse_if_edited(mask, notes[mask])  # again, since labelling can take minutes
             if notes[mask] and (notes[mask]["image"] != origin.digest or "pixels" not in notes[mask]):
-                _keep_copy(self.folder, mask_name, pixels)
-            note = identity | facts | origin.note_for(mask) | {"mask": mask_name, "pixels": pixels}
-            write_classes(mask, indices, self.legend, note)
+                _keep_copy(self.folder, mask_name, notes[mask], pixels)
+            note = identity | facts | origin.note_for(mask) | {"mask": mask_name, "pixels": pixels, "products": made}
+            write_classes(
+                mask, outcome.indices, self.legend, note | {"in blocks": isinstance(values, Blocks)}, geometry
+            )
         return True
+
+
+def _replace_product(path: Path, write: Callable[[Path], None], known_digest: str | None) -> str:
+    """Write a file unless another is in its place, and return its digest."""
+    if not path.exists() or file_digest(path) == known_digest:
+        write(path)
+        return file_digest(path)
+    draft = path.with_name(f".{path.name}")  # a run that was stopped may have written the very same
+    try:
+        write(draft)
+        if (digest := file_digest(draft)) != file_digest(path):
+            raise FileExistsError(
+                f"{path} is not an unedited earlier output, so it is kept. Delete it, or choose another output folder."
+            )
+    finally:
+        draft.unlink(missing_ok=True)
+    return digest
 
 
 def _own_note(output: Path, origin: Origin) -> Note:
@@ -142,10 +158,10 @@ def _refuse_if_edited(mask: Path, note: Note) -> None:
     """Some editors keep a file's note, so the pixels decide."""
     if not note:
         return
-    values = read_mask(mask)
     if "pixels" in note:
-        is_intact = _pixel_digest(values) == note["pixels"]
+        is_intact = _pixel_digest(_stored_values(mask, note)) == note["pixels"]
     else:  # the first release noted only each keyword's share
+        values = read_stored_mask(mask)
         codes = values @ [1 << 16, 1 << 8, 1] if values.ndim == 3 and values.shape[-1] == 3 else values
         shares = np.unique(codes, return_counts=True)[1] / codes.size
         is_intact = all(np.abs(shares - share).min() < 1e-6 for share in note.get("keywords", {}).values())
@@ -153,17 +169,26 @@ def _refuse_if_edited(mask: Path, note: Note) -> None:
         raise FileExistsError(f"{mask} has been edited, so it is kept. Delete it, or choose another output folder.")
 
 
-def _keep_copy(folder: Path, mask_name: str, new_pixels: str) -> None:
+def _keep_copy(folder: Path, mask_name: str, note: Note, new_pixels: str) -> None:
     """Copy a mask that may be the only one of its image into ``earlier/``, under a name that its content decides."""
     mask = folder / mask_name
-    if (pixels := _pixel_digest(read_mask(mask))) != new_pixels:
-        with replacing((folder / "earlier" / mask_name).with_stem(f"{mask.stem}.{pixels[:12]}")) as file:
-            file.write(mask.read_bytes())
+    if (pixels := _pixel_digest(_stored_values(mask, note))) != new_pixels:
+        stem = without_suffix(mask).name
+        copy = (folder / "earlier" / mask_name).with_name(f"{stem}.{pixels[:12]}{mask.name.removeprefix(stem)}")
+        with replacing(copy) as file, mask.open("rb") as original:
+            shutil.copyfileobj(original, file)
 
 
-def _pixel_digest(mask: Array) -> str:
+def _stored_values(mask: Path, note: Note) -> Raster:
+    if not note.get("in blocks"):
+        return read_stored_mask(mask)
+    return Blocks(read_geometry(mask).shape, lambda window: read_stored(Crop(mask, window)).values)
+
+
+def _pixel_digest(mask: Raster) -> str:
     """The same for any type of integer that holds the values."""
     digest = hashlib.sha256()
-    for row in mask:
-        digest.update(row.astype("<i8").tobytes())
+    for block in each_block(mask):
+        for row in block:
+            digest.update(row.astype("<i8").tobytes())
     return digest.hexdigest()

@@ -1,15 +1,16 @@
 """Sharpen another model's class probabilities along the edges of the image."""
 
+import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphmodels import TRWS, FactorGraph, Potts, SolverLike, Unary, solve
+from graphmodels import LBP, TRWS, FactorGraph, Potts, SolverLike, Unary, marginals, solve
 from graphmodels.arrays import Array, Bools, Floats, Ints, softmin
 from pyramids.features.descriptor import mean_over
-from pyramids.features.pooling import pool
+from pyramids.features.pooling import pool, upsampled
 from pyramids.models.crf import colour_affinity, costs_from, region_weights, relative_lengths
 from pyramids.nodata import filled
 from pyramids.pixels import perceptual, prepare
@@ -69,6 +70,65 @@ def refine(
         >>> pyr.refine(image, 0.2 + 0.6 * coarse)[0, 10:16].tolist()
         [0, 0, 0, 1, 1, 1]
     """
+    options = class_axis, strength, region_size, spacing, channel_axis, roi, solver
+    return _refined(image, probabilities, logits, *options).labels
+
+
+def refine_proba(image: ArrayLike, probabilities: ArrayLike | None = None, **options: Any) -> Floats:
+    """The class probabilities that go with `refine`'s labels, which are always the most probable.
+
+    They are the marginals of its graph, or a pixel's own scores where it keeps its own class.
+
+    Args:
+        image: As in `refine`.
+        probabilities: As in `refine`.
+        **options: The other arguments of `refine`.
+
+    Returns:
+        ``(*image shape, K)``, with zeros where `refine` gives -1.
+
+    Examples:
+        >>> import numpy as np
+        >>> import pyramids as pyr
+        >>> image = np.indices((16, 16))[1] >= 8
+        >>> pyr.refine_proba(image, [[0.2, 0.8], [0.3, 0.7]])[0, [0, 15]].argmax(axis=1).tolist()
+        [0, 1]
+    """
+    arguments = inspect.signature(refine).bind(image, probabilities, **options)
+    arguments.apply_defaults()
+    labels, scores, level, graph, of_regions = _refined(*arguments.arguments.values())
+    chances = level.paint(marginals(graph, LBP(max_iter=30, tol=1e-3)).probabilities.astype(np.float32))
+    for rows, own in upsampled(scores, labels.shape):
+        is_own = labels[rows] != of_regions[rows]
+        chances[rows][is_own] = own[is_own] / own[is_own].sum(axis=-1, keepdims=True).clip(1e-12)
+    # The best joint labelling may give a region another class than its marginal does. The two then trade places.
+    at = np.nonzero((chances.argmax(axis=-1) != labels) & (labels >= 0))
+    chosen, likeliest = (*at, labels[at]), (*at, chances[at].argmax(axis=-1))
+    chances[chosen], chances[likeliest] = np.nextafter(chances[likeliest], 2), chances[chosen]
+    chances[labels < 0] = 0
+    return chances
+
+
+class _Refined(NamedTuple):
+    labels: Ints
+    scores: Floats  # as probabilities, at their own resolution
+    level: Level
+    graph: FactorGraph
+    of_regions: Ints  # each pixel's label before it got its detail back
+
+
+def _refined(
+    image: ArrayLike,
+    probabilities: ArrayLike | None,
+    logits: ArrayLike | None,
+    class_axis: int,
+    strength: float,
+    region_size: float | None,
+    spacing: Sequence[float] | None,
+    channel_axis: int | None,
+    roi: ArrayLike | None,
+    solver: SolverLike | None,
+) -> _Refined:
     floats, valid = prepare(image, spacing, channel_axis)
     colours = perceptual(floats)
     shape = colours.shape[:-1]
@@ -97,7 +157,8 @@ def refine(
         {"ancestors": 5 * strength, "similar colour": 5 * strength, "contrast": 2 * strength},
     )
     labels = level.paint(solve(graph, solver or TRWS(max_iter=6)).labels.astype(np.int32), fill=-1)
-    return restore_detail(scores, labels if valid is None else np.where(valid, labels, -1), colours, strength)
+    labels = labels if valid is None else np.where(valid, labels, -1)
+    return _Refined(restore_detail(scores, labels, colours, strength), scores, level, graph, labels)
 
 
 def _mean_by_colour(level: Level, colours: Floats, chances: Floats) -> Floats:

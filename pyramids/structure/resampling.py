@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import in_threads, kernel, spans
 
 Window = tuple[slice, ...]
+_PATCH = 128
 
 
 class Tile(NamedTuple):
@@ -59,6 +60,20 @@ def tiles_of_shape(shape: tuple[int, ...], longest: Sequence[int]) -> Iterator[T
         axes.append([(max(a - margin, 0), a, b, min(b + margin, size)) for a, b in itertools.pairwise(cuts)])
     for piece in itertools.product(*axes):
         yield Tile(*zip(*((slice(s, e), slice(a, b), slice(a - s, b - s)) for s, a, b, e in piece)))
+
+
+def relative(inner: Window, outer: Window) -> Window:
+    """A window's place within another."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer))
+
+
+def patchwork(read: Callable[[Window], np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    """A small image of sixteen pieces from all over a large one. Of a volume it has the middle plane."""
+    plane = [slice(shape[0] // 2, shape[0] // 2 + 1)] * (len(shape) - 2)
+    starts = (np.linspace(0, max(size - _PATCH, 0), 6)[1:-1].astype(int).tolist() for size in shape[-2:])
+    rows, columns = ([slice(at, min(at + _PATCH, size)) for at in ats] for ats, size in zip(starts, shape[-2:]))
+    strips = [np.ma.concatenate([read((*plane, row, column)) for column in columns], axis=-2) for row in rows]
+    return np.ma.concatenate(strips, axis=-3)
 
 
 def tile_shape(shape: tuple[int, ...], most_pixels: float) -> list[int]:

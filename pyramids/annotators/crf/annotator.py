@@ -1,8 +1,11 @@
 """`Annotator`: a learnt hierarchical CRF over an irregular pyramid."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from graphmodels import Expansion, SolverLike, get_solver
 from graphmodels.arrays import Array, Floats, Ints
 from graphmodels.compiled import single_threaded_blas
 from pyramids.annotators.annotation import Annotation
-from pyramids.annotators.base import MaskAnnotator
+from pyramids.annotators.base import MaskAnnotator, Readers
 from pyramids.annotators.crf import views
 from pyramids.annotators.crf.carry_over import CarryOver
 from pyramids.annotators.crf.from_keywords import fit_to_keywords
@@ -23,16 +26,29 @@ from pyramids.annotators.crf.strokes.model import StrokeModel
 from pyramids.annotators.crf.strokes.training import digest_of, fit_to_strokes, stored_strokes
 from pyramids.annotators.crf.upper_level import UpperLevel
 from pyramids.annotators.crf.weights import Calibration, Weights
-from pyramids.annotators.examples import Example, Source, is_one_image, pair_up
+from pyramids.annotators.examples import Example, Source, is_one_image, pair_up, polygons_of
 from pyramids.annotators.keywords import Keywords
+from pyramids.annotators.windows import in_windows
 from pyramids.features.descriptor import Descriptor
+from pyramids.io.images.blocks import Crop
+from pyramids.io.images.reader import is_large_raster, read_geometry
+from pyramids.io.products import Outcome
 from pyramids.models.relations import RELATIONS
+from pyramids.ranges import Range
 from pyramids.structure.pyramid import Pyramid
-from pyramids.structure.resampling import Tile, Window, tiles, tiles_of_shape
+from pyramids.structure.resampling import Tile, Window, patchwork, relative, tiles, tiles_of_shape
 
 FACTORS = ("contrast", "boundary", "hierarchy", "geodesic")
 _TILE_REGIONS = 40_000
 _FEW_CLASSES = 6
+_MARGIN = 64  # pixels
+
+
+class Lighting(NamedTuple):
+    """Of a whole raster: its black and white, and for a stroke model the features of some regions."""
+
+    value_range: Range | None
+    overview: Floats | None
 
 
 class Annotator(MaskAnnotator):
@@ -54,10 +70,12 @@ class Annotator(MaskAnnotator):
             moved back onto the full image's edges. By default that is done only where position matters.
         position: Whether place and direction in the image mean anything. By default the masks decide.
         max_samples: The most training regions that are kept. A lower number also shortens the pixels' training.
-        spacing: The size of a voxel along each axis. Three values declare volumes.
+        spacing: The size of a voxel along each axis. Three values declare volumes. NIfTI, OME-TIFF and ImageJ
+            files give their own.
         class_names: A list by id, or ``{id or (r, g, b): name}``.
         ignore: The mask values that mean "unlabelled", in place of the default rule.
         channel_axis: Where arrays have their channels.
+        bands: The channels to use, counted from 0. By default, all.
         n_jobs: Worker processes, as in joblib.
         verbose: Show progress bars.
         random_state: Seeds training.
@@ -93,6 +111,7 @@ class Annotator(MaskAnnotator):
         class_names: Any = None,
         ignore: Any = None,
         channel_axis: int | None = -1,
+        bands: Sequence[int] | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Any = 0,
@@ -101,7 +120,7 @@ class Annotator(MaskAnnotator):
         self.factors, self.detail, self.rebuild = factors, detail, rebuild
         self.region_size, self.position, self.max_samples, self.spacing = region_size, position, max_samples, spacing
         self.working_pixels = working_pixels
-        self.class_names, self.ignore, self.channel_axis = class_names, ignore, channel_axis
+        self.class_names, self.ignore, self.channel_axis, self.bands = class_names, ignore, channel_axis, bands
         self.n_jobs, self.verbose, self.random_state = n_jobs, verbose, random_state
 
     @property
@@ -122,7 +141,7 @@ class Annotator(MaskAnnotator):
 
         Args:
             image: An array or a path, or a list of them. A volume may have strokes on a few planes.
-            scribbles: A mask of the image's size, or a list with one, or None, for each image.
+            scribbles: A mask of the image's size or a file of polygons; or a list with one, or None, for each image.
 
         Returns:
             The fitted model.
@@ -132,6 +151,7 @@ class Annotator(MaskAnnotator):
         if not examples:
             raise ValueError("No image has strokes.")
         self._start_fitting()
+        examples = self._pieces([_as_strokes(example) for example in examples], training=True)
         shapes = self._survey(examples, strokes=True)
         self.stroke_model_, self._canvases = fit_to_strokes(self, examples, shapes)
         self.fitted_ = True
@@ -176,8 +196,59 @@ class Annotator(MaskAnnotator):
         self.fitted_ = True
         return self
 
+    def takes_in_blocks(self, path: str | PathLike[str]) -> bool:
+        return self.n_axes == 2 and self.working_pixels_ is None and is_large_raster(Path(path))
+
+    def survey_raster(self, path: str | PathLike[str]) -> Lighting:
+        """What `label_block` must know of a whole raster, so that all its blocks are seen alike.
+
+        Args:
+            path: A file that it `takes_in_blocks`.
+        """
+        corner = self._read(Example(0, Crop(Path(path), (slice(0, 1), slice(0, 1)))))
+        pieces = patchwork(lambda window: self.read(Crop(Path(path), window)), corner.geometry.shape)
+        prepared = self._prepare(corner._replace(image=pieces))
+        if prepared.valid is not None and not prepared.valid.any():
+            return Lighting(None, None)
+        return Lighting(prepared.value_range, self._overview(prepared.image))
+
+    def label_block(self, path: str | PathLike[str], block: Window, lighting: Lighting, probabilities: bool) -> Outcome:
+        """`label_file` for one block of a raster. It also looks at a margin around it, so that seams do not show.
+
+        Args:
+            path: A file that it `takes_in_blocks`.
+            block: Slices of rows and columns.
+            lighting: From `survey_raster`.
+            probabilities: Whether those are wanted too.
+        """
+        sides = zip(block, read_geometry(path).shape)
+        window = tuple(slice(max(side.start - _MARGIN, 0), min(side.stop + _MARGIN, size)) for side, size in sides)
+        decoded = self._read(Example(0, Crop(Path(path), window)))
+        prepared = self._prepare(decoded, lighting.value_range)
+        if prepared.valid is None or prepared.valid.any():
+            outcome = self._outcome(decoded.image, prepared, probabilities, lighting.overview)
+        else:
+            nothing = np.full((*prepared.valid.shape, len(self.legend_)), np.nan, np.float32)
+            outcome = Outcome(decoded.image, np.full(prepared.valid.shape, -1), nothing[..., 0], nothing)
+        layers: Any = outcome[: 3 + probabilities]
+        return Outcome(*(layer[relative(block, window)] for layer in layers))
+
+    def _pieces(self, examples: list[Example], training: bool) -> list[Example]:
+        keeps_scale = not (self.position or self.working_pixels) if training else self.working_pixels_ is None
+        return in_windows(examples, training) if keeps_scale else examples
+
+    def _overview(self, pieces: Floats) -> Floats | None:
+        """The features by which a stroke model matches the lighting of an image, from a `patchwork` of it."""
+        if self.stroke_model_ is None:
+            return None
+        return self._canvas(self.stroke_model_.viewpoint, views.Scaled.of(np.ma.getdata(pieces), None)).rows
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_canvases"}
+
+    def _settle_axes(self, examples: list[Example]) -> None:
+        super()._settle_axes(examples)
+        self.working_pixels_ = self.working_pixels if self.n_axes == 2 else None
 
     def _start_fitting(self) -> None:
         """Check the settings before the long part, and forget any earlier training."""
@@ -188,7 +259,6 @@ class Annotator(MaskAnnotator):
             size is not None and not size >= 1 for size in (self.region_size, self.working_pixels, self.max_samples)
         ):
             raise ValueError("region_size, working_pixels and max_samples must be at least 1.")
-        self.working_pixels_ = self.working_pixels if self.n_axes == 2 else None
         self.stages_, self.stroke_model_, self.carry_over_ = [], None, None
         for name in ("descriptor_", "_canvases"):
             self.__dict__.pop(name, None)
@@ -243,12 +313,12 @@ class Annotator(MaskAnnotator):
             # The user's own superpixels are the finest level.
             stages, pixel_level = (stages[:-1], last) if superpixels is None else (stages[:-2], None)
         with single_threaded_blas():
-            found = self.descriptor_(small, feature_map, frame, self.spacing, roi, superpixels)
-            draft = apply_stages(stages, Draft(small, found, Pyramid([found.level]), self._solver, self.spacing))
+            found = self.descriptor_(small, feature_map, frame, self._spacing, roi, superpixels)
+            draft = apply_stages(stages, Draft(small, found, Pyramid([found.level]), self._solver, self._spacing))
         return MaskLearner(draft, pixel_level, scaled, self.carry_over_)
 
     def _canvas(self, viewpoint: Viewpoint, scaled: views.Scaled, roi: Any = None, superpixels: Any = None) -> Canvas:
-        return viewpoint.canvas(scaled.image, self._feature_map(scaled.image), self.spacing, roi, superpixels)
+        return viewpoint.canvas(scaled.image, self._feature_map(scaled.image), self._spacing, roi, superpixels)
 
     def _stroke_learner(
         self,
@@ -258,25 +328,28 @@ class Annotator(MaskAnnotator):
         strokes: Ints | None,
         is_whole: bool = True,
         may_have_pixels: bool = True,
+        overview: Floats | None = None,
     ) -> StrokeLearner:
         assert self.stroke_model_ is not None
         factors = [*self.factors, *["pixels"] * (self.detail is not False and may_have_pixels)]
         strokes = None if strokes is None else scaled.strokes(strokes)
         # Over the regions, one round of cuts is quicker than TRW-S while classes are few, and reaches a lower energy.
         solver = Expansion(max_iter=1) if self.solver is None and len(self.legend_) <= _FEW_CLASSES else self._solver
-        return StrokeLearner(self.stroke_model_, canvas, scaled, digest, strokes, factors, solver, is_whole)
+        return StrokeLearner(self.stroke_model_, canvas, scaled, digest, strokes, factors, solver, is_whole, overview)
 
     def _solved(self, learner: MaskLearner | StrokeLearner, strokes: Ints | None = None) -> Annotation:
         solver = pixel_solver(len(self.legend_)) if learner.has_pixels and self.solver is None else self._solver
         drawn = learner(strokes)._asdict()
         return Annotation.of(legend=self.legend_, solver=solver, learner=learner, strokes=strokes, **drawn)
 
-    def _per_pixel(self, image: Floats, read: Callable[[Annotation], Array]) -> Array:
+    def _per_pixel(self, image: Floats, reads: Readers, overview: Floats | None = None) -> list[Array]:
         shape, stroke_model = image.shape[:-1], self.stroke_model_
-        if len(pieces := self._tiles(shape)) == 1:
-            return read(self._annotate(image))
-        digest = "" if stroke_model is None else digest_of(image)
+        if len(pieces := self._tiles(shape)) == 1 and overview is None:
+            return super()._per_pixel(image, reads)
+        digest = "" if stroke_model is None or overview is not None else digest_of(image)
         strokes = None if stroke_model is None else stored_strokes(stroke_model, digest, shape)
+        if overview is None and strokes is None:
+            overview = self._overview(patchwork(image.__getitem__, shape))
 
         def learner(window: Window) -> MaskLearner | StrokeLearner:
             if stroke_model is None:
@@ -284,15 +357,16 @@ class Annotator(MaskAnnotator):
             scaled = views.Scaled.of(np.ascontiguousarray(image[window]), None)
             canvas = self._canvas(stroke_model.viewpoint, scaled)
             drawn = strokes[window] if strokes is not None and strokes[window].max() >= 0 else None
-            return self._stroke_learner(canvas, scaled, digest, drawn, is_whole=False)
+            return self._stroke_learner(canvas, scaled, digest, drawn, is_whole=False, overview=overview)
 
-        whole = None
+        wholes: list[Array] = []
         for window, core, inner in pieces:
-            values = read(self._solved(learner(window)))
-            whole = np.empty(shape + values.shape[len(shape) :], values.dtype) if whole is None else whole
-            whole[core] = values[inner]
-        assert whole is not None
-        return whole
+            found = self._solved(learner(window))
+            parts = [read(found)[inner] for read in reads]
+            wholes = wholes or [np.empty(shape + part.shape[len(shape) :], part.dtype) for part in parts]
+            for whole, part in zip(wholes, parts):
+                whole[core] = part
+        return wholes
 
     def _facts(self) -> dict[str, Any]:
         facts = super()._facts() | {"weights": ", ".join(f"{name} {w:.2g}" for name, w in self.weights_.items())}
@@ -303,3 +377,10 @@ class Annotator(MaskAnnotator):
             "position matters": self.descriptor_.position,
             "pixels are classified": isinstance(self.stages_[-1], PixelLevel),
         }
+
+
+def _as_strokes(example: Example) -> Example:
+    """As strokes, polygons leave all else unlabelled unless they say otherwise."""
+    if (polygons := polygons_of(example)) is None:
+        return example
+    return example._replace(mask=dataclasses.replace(polygons, uncovered=polygons.uncovered or "unlabelled"))

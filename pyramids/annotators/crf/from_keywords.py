@@ -63,7 +63,7 @@ def _classes_in_masks(model: Any, examples: list[Example]) -> set[int]:
 def _describe(model: Any, item: tuple[Job, Bools]) -> tuple[Sample, Draft | None]:
     """Pixels that only keywords speak for get one more class, "unknown", which `_guess_labels` replaces."""
     (job, possible), unknown = item, len(model.legend_)
-    image, truth, valid = model._load(job.example)
+    image, truth, valid, _ = model._load(job.example)
     truth = truth if truth.size else np.full(image.shape[:-1], -1, np.int32)
     if not np.isin(np.flatnonzero(possible), truth).all():  # or a mask accounts for every keyword
         truth = np.where((truth < 0) & (True if valid is None else valid), unknown, truth)

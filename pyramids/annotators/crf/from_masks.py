@@ -17,8 +17,10 @@ from pyramids.annotators.crf.pixel_network import PixelNetwork
 from pyramids.annotators.crf.stage import N_FOLDS, Draft, Sample, Stage, Training, fit_stages
 from pyramids.annotators.crf.upper_level import UpperLevel
 from pyramids.annotators.crf.weights import Calibration, Weights
-from pyramids.annotators.examples import Example
+from pyramids.annotators.examples import Example, is_path
 from pyramids.annotators.region_classifier import class_counts, sample_labelled
+from pyramids.io.images.blocks import Crop
+from pyramids.io.images.reader import read_geometry
 from pyramids.pixels import perceptual
 from pyramids.structure.pyramid import Pyramid, pyramid_of
 
@@ -110,6 +112,8 @@ def settle_features(
     """Set the model's working size and descriptor, from its first few examples. ``position`` is a default."""
     pixels = float(np.median([math.prod(shape) for shape in shapes]))
     position = position if model.position is None else model.position
+    if position is None and _has_a_scale(examples[0].image):
+        position = False
     if position is None:
         some = [each for each in examples if each.mask is not None][: int(np.clip(_VIEW_PIXELS // pixels, 12, 100))]
         position = choices.position_matters(np.array(list(model._map(_band_counts, some, "layout", threads=True))))
@@ -121,7 +125,7 @@ def settle_features(
         for example in examples[: int(np.clip(_PROBE_PIXELS // pixels, 3, 40))]
     ]
     images = [probe.image for probe in probes]
-    pyramids = in_threads(lambda image: pyramid_of(perceptual(image), model.spacing), images)
+    pyramids = in_threads(lambda image: pyramid_of(perceptual(image), model._spacing), images)
     truths = [
         np.full_like(probe.truth, -1) if each.mask is None else probe.truth for probe, each in zip(probes, examples)
     ]
@@ -132,8 +136,15 @@ def settle_features(
     return Settled(min(pixels, model._tile_pixels), needs_pixels)
 
 
+def _has_a_scale(image: Any) -> bool:
+    """A map or a micrograph is no scene: its classes have no usual place, and it must not be shrunk."""
+    if isinstance(image, Crop):
+        return True
+    return is_path(image) and (geometry := read_geometry(image)).spacing is not None and len(geometry.shape) == 2
+
+
 def _piece(model: Any, example: Example, most_pixels: float, rng: np.random.Generator) -> views.View:
-    image, truth, _ = model._load(example)
+    image, truth, _, _ = model._load(example)
     truth = truth if truth.size else np.zeros(image.shape[:-1], np.int32)  # without a mask, any piece will do
     return views.piece_of(views.shrunk(image, model.working_pixels_), truth, most_pixels, rng)
 
@@ -143,7 +154,7 @@ def _band_counts(model: Any, example: Example) -> Floats:
 
 
 def _describe_for_training(model: Any, job: Job) -> tuple[Sample, Draft | None]:
-    image, truth, _ = model._load(job.example)
+    image, truth, _, _ = model._load(job.example)
     return describe_views(model, job, image, truth, len(model.legend_))
 
 
@@ -159,7 +170,7 @@ def describe_views(model: Any, job: Job, original: Floats, truth: Ints, n_classe
         if is_altered:  # a feature map has no fixed size, and is slow to make, so it is only mirrored
             view = views.altered(view, mirror := number % 2 == 1, rng)
             feature_map = feature_map[..., ::-1, :] if mirror and feature_map is not None else feature_map
-        found = model.descriptor_(view.image, feature_map, view.frame, model.spacing, altered=is_altered)
+        found = model.descriptor_(view.image, feature_map, view.frame, model._spacing, altered=is_altered)
         levels = Pyramid([found.level])
         counts = class_counts(levels, view.truth, n_classes)
         chosen = sample_labelled(counts, job.quota, rng)

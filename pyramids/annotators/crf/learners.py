@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphmodels import SolverLike
-from graphmodels.arrays import Ints
+from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import single_threaded_blas
 from pyramids.annotators.annotation import Redrawn
 from pyramids.annotators.crf.carry_over import CarryOver
@@ -60,6 +60,7 @@ class StrokeLearner:
         factors: The groups that may be used.
         solver: For the graph over the regions.
         is_whole: False with a region of interest or superpixels, which may hide some of those strokes.
+        overview: If the canvas is a tile, rows from all over its image, so that all tiles get one `match`.
     """
 
     model: StrokeModel
@@ -70,6 +71,7 @@ class StrokeLearner:
     factors: Any
     solver: SolverLike
     is_whole: bool
+    overview: Floats | None
 
     @property
     def has_pixels(self) -> bool:
@@ -78,7 +80,8 @@ class StrokeLearner:
     def __call__(self, strokes: Ints | None) -> Redrawn:
         model = self.model
         with single_threaded_blas():
-            match = model.match(self.canvas.rows) if self.strokes is None else model.matches.get(self.digest)
+            rows = self.canvas.rows if self.overview is None else self.overview
+            match = model.matches.get(self.digest) if self.digest in model.strokes else model.match(rows)
             # Corrections do not mark every object, so being far from them says nothing.
             are_corrections = self.strokes is None or self.digest in touched_up(model.lessons)
             factors = set(self.factors) - {"geodesic"} if are_corrections else self.factors

@@ -46,6 +46,7 @@ class HMRFAnnotator(MaskAnnotator):
         class_names: A list by id, or ``{id or (r, g, b): name}``.
         ignore: The mask values that mean "unlabelled", in place of the default rule.
         channel_axis: Where arrays have their channels.
+        bands: The channels to use, counted from 0. By default, all.
         n_jobs: Worker processes, as in joblib.
         verbose: Show progress bars.
         random_state: Seeds the sample of training regions.
@@ -88,6 +89,7 @@ class HMRFAnnotator(MaskAnnotator):
         class_names: Any = None,
         ignore: Any = None,
         channel_axis: int | None = -1,
+        bands: Sequence[int] | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Any = 0,
@@ -100,7 +102,7 @@ class HMRFAnnotator(MaskAnnotator):
             floor,
             max_samples,
         )
-        self.class_names, self.ignore, self.channel_axis = class_names, ignore, channel_axis
+        self.class_names, self.ignore, self.channel_axis, self.bands = class_names, ignore, channel_axis, bands
         self.n_jobs, self.verbose, self.random_state = n_jobs, verbose, random_state
 
     def potentials(self, image: Any) -> tuple[Pyramid, list[Floats]]:
@@ -192,7 +194,7 @@ class HMRFAnnotator(MaskAnnotator):
 
 def _training_regions(model: HMRFAnnotator, item: tuple[Example, float]) -> tuple[Floats, Ints]:
     example, quota = item
-    image, truth, _ = model._load(example)
+    image, truth, _, _ = model._load(example)
     levels = model._levels(image)
     counts = class_counts(levels, truth, len(model.legend_))
     chosen = sample_labelled(counts, quota, np.random.default_rng([model.seed_, example.number]), _FAVOUR)
@@ -211,6 +213,6 @@ def _related_pairs(levels: Pyramid) -> Pairs:
 
 
 def _labelled_pairs(model: HMRFAnnotator, example: Example) -> tuple[Pairs, Ints]:
-    image, truth, _ = model._load(example)
+    image, truth, _, _ = model._load(example)
     levels = model._levels(image)
     return _related_pairs(levels), majority(class_counts(levels, truth, len(model.legend_)))

@@ -2,8 +2,8 @@
 
 from graphmodels.storage import Layout
 
-_INPUTS = "channel_axis class_names ignore n_jobs verbose"
-_SURVEY = "fitted_ seed_ n_channels_ value_ranges_ exposure_ small_images_ legend_ ids_from_"
+_INPUTS = "bands channel_axis class_names ignore n_jobs verbose"
+_SURVEY = "fitted_ seed_ n_channels_ value_ranges_ exposure_ small_images_ legend_ ids_from_ spacing_"
 _CRF = "pyramids.annotators.crf"
 
 LAYOUTS = {

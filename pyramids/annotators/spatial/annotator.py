@@ -1,5 +1,6 @@
 """One spatial HMM over blocks: masks in, masks out."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from graphmodels import SolverLike, SpatialHMM, get_solver
@@ -28,6 +29,7 @@ class SpatialHMMAnnotator(MaskAnnotator):
         class_names: A list by id, or ``{id or (r, g, b): name}``.
         ignore: The mask values that mean "unlabelled", in place of the default rule.
         channel_axis: Where arrays have their channels.
+        bands: The channels to use, counted from 0. By default, all.
         n_jobs: Worker processes, as in joblib.
         verbose: Show progress bars.
 
@@ -60,12 +62,13 @@ class SpatialHMMAnnotator(MaskAnnotator):
         class_names: Any = None,
         ignore: Any = None,
         channel_axis: int | None = -1,
+        bands: Sequence[int] | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.solver, self.block_size, self.features, self.form = solver, block_size, features, form
         self.junction, self.shrinkage = junction, shrinkage
-        self.class_names, self.ignore, self.channel_axis = class_names, ignore, channel_axis
+        self.class_names, self.ignore, self.channel_axis, self.bands = class_names, ignore, channel_axis, bands
         self.n_jobs, self.verbose = n_jobs, verbose
 
     def _fit(self, examples: list[Example], shapes: list[tuple[int, ...]]) -> None:

@@ -42,7 +42,7 @@ def block_labels(blocks: BlockGrid, truth: Ints, n_classes: int, junction: float
 
 def training_blocks(model: Any, example: Example, block_size: Any = None) -> tuple[Floats, Ints | None]:
     """An example's observations, and its block labels if it has a mask."""
-    image, truth, _ = model._load(example)
+    image, truth, _, _ = model._load(example)
     blocks, observations = observe(image, block_size or model.block_size, model.features)
     if example.mask is None:
         return observations, None

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from pyramids.annotators.base import ImageEstimator, Prepared
 from pyramids.annotators.examples import Example, Source, pair_up
 from pyramids.annotators.spatial.blocks import bounded, observe, training_blocks
 from pyramids.io.masks.legend import Legend, numbered
+from pyramids.io.products import Outcome, with_gaps
 from pyramids.metrics import Scores, confusion
 from pyramids.models.multiresolution import multiresolution_graph, parent_costs
 from pyramids.structure.blocks import block_grid
@@ -67,6 +68,7 @@ class SceneAnnotator(ImageEstimator):
         class_names: A list by id, or ``{id or (r, g, b): name}``.
         ignore: The mask values that mean "unlabelled", in place of the default rule.
         channel_axis: Where arrays have their channels.
+        bands: The channels to use, counted from 0. By default, all.
         n_jobs: Worker processes, as in joblib.
         verbose: Show progress bars.
         random_state: Seeds EM.
@@ -104,6 +106,7 @@ class SceneAnnotator(ImageEstimator):
         class_names: Any = None,
         ignore: Any = None,
         channel_axis: int | None = -1,
+        bands: Sequence[int] | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Any = 0,
@@ -111,7 +114,7 @@ class SceneAnnotator(ImageEstimator):
         self.n_states, self.block_size, self.features, self.form = n_states, block_size, features, form
         self.resolutions, self.junction, self.shrinkage = resolutions, junction, shrinkage
         self.n_iter, self.solver = n_iter, solver
-        self.class_names, self.ignore, self.channel_axis = class_names, ignore, channel_axis
+        self.class_names, self.ignore, self.channel_axis, self.bands = class_names, ignore, channel_axis, bands
         self.n_jobs, self.verbose, self.random_state = n_jobs, verbose, random_state
 
     def fit(self, images: Iterable[Source], categories: Iterable[Any], masks: Iterable[Source] | None = None) -> Self:
@@ -253,25 +256,19 @@ class SceneAnnotator(ImageEstimator):
         """The classes of the masks that `label_file` gives: numbered states, if the model was trained without masks."""
         return self.legend_ if self.has_keywords_ else numbered(self.n_states, "state ")
 
-    def label_file(self, path: str) -> tuple[Array, Ints, dict[str, Any]]:
-        """Label one file, as `annotate_files` does.
-
-        Args:
-            path: An image file.
-
-        Returns:
-            The image; ``(rows, columns)`` indices into `output_legend`, with -1 where there is no data; and a
-            dictionary of ``keywords`` and ``category``.
-        """
+    def label_file(self, path: str, probabilities: bool = False) -> Outcome:
         decoded = self._read(Example(0, path))
         prepared = self._prepare(decoded)
         scene = self._annotate(prepared)
-        if scene.annotation:
-            indices = scene.annotation.indices()
-        else:
+        if (found := scene.annotation) is None:
             indices = block_grid(prepared.image, self.block_size).paint(scene.states)
             indices = indices if prepared.valid is None else np.where(prepared.valid, indices, -1)
-        return decoded.image, indices, {"keywords": scene.keywords, "category": scene.category}
+            return Outcome(decoded.image, indices, facts={"keywords": {}, "category": scene.category})
+        indices = found.indices()
+        chances = with_gaps(found.probabilities(), indices) if probabilities else None
+        return Outcome(
+            decoded.image, indices, with_gaps(found.uncertainty(), indices), chances, {"category": scene.category}
+        )
 
     def _observe(self, image: Floats) -> tuple[Pyramid, list[Floats]]:
         found = [observe(image, self._block_size(height), self.features) for height in range(self.resolutions)]

@@ -10,14 +10,14 @@ import numpy as np
 
 from graphmodels.arrays import Array
 from pyramids.io.datasets.published import CITYSCAPES_MASKS
-from pyramids.io.folders import child, find_files, subfolders
+from pyramids.io.folders import child, find_files, subfolders, without_suffix
 from pyramids.io.images.reader import IMAGE_SUFFIXES
 from pyramids.io.manifest import without_outputs
-from pyramids.io.masks.reader import read_mask
+from pyramids.io.masks.reader import read_stored_mask
 
 EXPECTED = (
-    "Expected images/ beside masks/ or labels/, NAME_mask.png beside each image, or a folder of images for each "
-    "category; any of them may be inside train/, val/ and test/. See docs/datasets.md."
+    "Expected images/ beside masks/ or labels/, NAME_mask.png or polygons beside each image, or a folder of images "
+    "for each category; any of them may be inside train/, val/ and test/. See docs/datasets.md."
 )
 _IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img", "leftimg8bit", "701_stillsraw_full", "img_dir")
 _MASK_FOLDERS = (
@@ -94,6 +94,12 @@ def is_split_named(folder_name: str | None, split: str | None) -> bool:
     return folder_name is not None and split is not None and plain(folder_name) == plain(split)
 
 
+def stem_of(path: Path) -> Path:
+    """The path without its extension, be that ``.png``, ``.nii.gz`` or ``.ome.tif``."""
+    bare = without_suffix(path)
+    return bare.with_suffix("") if bare.suffix.lower() == ".ome" else bare
+
+
 def without_mask_affix(name: str) -> str:
     """``a`` for ``a_mask`` or ``mask_a``. The name is in lower case."""
     return _MASK_AFFIX.sub("", _STROKES_AFFIX.sub("", name), count=1)
@@ -110,7 +116,7 @@ def with_strokes(part: Part, top: Path) -> Part:
             folder = _masks_of_split(found[0], part.split) if part.split else found[0]
             images = [image for image in part.images if found[0] not in image.parents]
             return replace(part, images=images, mask_folder=folder, masks=find_files(folder) if folder else [])
-    if beside := [image for image in part.images if _STROKES_AFFIX.search(image.stem.lower())]:
+    if beside := [image for image in part.images if _STROKES_AFFIX.search(stem_of(image).name.lower())]:
         return replace(part, images=sorted(set(part.images) - set(beside)), mask_folder=part.image_folder, masks=beside)
     return part
 
@@ -209,7 +215,7 @@ def _without(whole: Part, splits: list[Part]) -> Part:
 
 def _masks_among(files: list[Path]) -> list[Path]:
     """The files that are named as masks, unless they are only a few photographs called ``face_mask`` or the like."""
-    stems = {file: file.stem.lower() for file in files}
+    stems = {file: stem_of(file).name.lower() for file in files}
     named = {file: without_mask_affix(stem) for file, stem in stems.items() if _MASK_AFFIX.search(stem)}
     images = {
         (file.parent, name)
@@ -275,7 +281,7 @@ def _are_photographs(files: list[Path]) -> bool:
     if not files or any(file.suffix.lower() not in _JPEG_SUFFIXES for file in files):
         return False
     try:
-        return any(_share_of_main_colours(read_mask(file)) < 0.5 for file in files[:3])
+        return any(_share_of_main_colours(read_stored_mask(file)) < 0.5 for file in files[:3])
     except (ValueError, OSError):  # training reports it with the other faults
         return False
 
@@ -288,6 +294,6 @@ def _share_of_main_colours(picture: Array) -> float:
 
 def _is_flat(path: Path) -> bool:
     try:
-        return len(np.unique(read_mask(path)[::2, ::2])) <= _MOST_MASK_VALUES
+        return len(np.unique(read_stored_mask(path)[::2, ::2])) <= _MOST_MASK_VALUES
     except (ValueError, OSError):  # training reports it with the other faults
         return False

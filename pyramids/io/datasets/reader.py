@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pyramids.io.datasets.index import Index, plain_name
 from pyramids.io.datasets.keywords import TABLES, first_copies, read_keyword_table
 from pyramids.io.datasets.layouts import (
     EXPECTED,
@@ -19,16 +19,18 @@ from pyramids.io.datasets.layouts import (
     find_parts,
     find_top,
     is_split_named,
+    stem_of,
     with_strokes,
-    without_image_affix,
     without_mask_affix,
 )
 from pyramids.io.datasets.lists import read_classes, read_lines
+from pyramids.io.datasets.polygons import checked_polygons, find_polygons
 from pyramids.io.datasets.published import published_classes
-from pyramids.io.folders import child
+from pyramids.io.folders import child, find_files
 from pyramids.io.images.reader import IMAGE_SUFFIXES
 from pyramids.io.masks.legend import Names
-from pyramids.io.masks.reader import read_mask
+from pyramids.io.masks.reader import read_stored_mask
+from pyramids.io.polygons.source import JSON_SUFFIXES, Polygons
 
 _CLASS_FILES = ("classes.txt", "legend.txt", "labelmap.txt", "class_names.txt", "class_dict.csv", "clickme.html")
 # In a set without masks, files of these names are about whole images.
@@ -89,18 +91,22 @@ def read_dataset(
     strict: bool = True,
     keywords: bool = False,
     strokes: bool = False,
+    uncovered: str | None = None,
+    class_property: str | None = None,
 ) -> Dataset:
-    """Pair a folder's images with its masks or keywords. The layouts are in docs/datasets.md and docs/keywords.md.
+    """Pair a folder's images with its masks, polygons or keywords. See docs/datasets.md and docs/keywords.md.
 
     Args:
-        folder: The data set, or a CSV file of keywords that lies in it. ``keywords.csv`` is found by itself.
+        folder: The data set, or a CSV file of keywords or a JSON file of polygons that lies in it.
         split: The name of a list such as ``train.txt``, its path, or the name of a sub-folder.
         strict: Raise one error that lists every unpaired file. If False, they go into ``problems``.
         keywords: Without a CSV file, the sub-folders' names are the keywords. Copies of a photo count as one.
         strokes: The masks are strokes, from ``strokes/`` if it is there. Images that have none are left out.
+        uncovered: For polygons, as in `Polygons`.
+        class_property: For GeoJSON, as in `Polygons`.
 
     Returns:
-        A `Dataset` of paths.
+        A `Dataset` of paths, or of `Polygons`.
 
     Raises:
         ValueError: If there are no images or, with ``strict``, if files are unpaired.
@@ -120,11 +126,18 @@ def read_dataset(
         (1, ('masks', 'scene.png'))
     """
     table = Path(folder) if Path(folder).is_file() else None
+    options = Polygons("", uncovered=uncovered or ("unlabelled" if strokes else None), class_property=class_property)
+    if table and table.suffix.lower() in JSON_SUFFIXES:
+        top = table.parent if find_files(table.parent) else table.absolute().parent.parent
+        return _with_polygons(top, find_parts(top, None), split, table, options, strict) or _no_polygons(table)
     top = table.parent if table else find_top(Path(folder))
     table = None if strokes else table or child(top, *TABLES) or child(Path(folder), *TABLES)
     listing = _split_list(top, split) if split else None
     everything = find_parts(top, None if listing else split)
     everything = [with_strokes(part, top) for part in everything] if strokes else everything
+    if not (table or keywords or any(part.masks for part in everything)):
+        if (dataset := _with_polygons(top, everything, split, None, options, strict)) is not None:
+            return dataset
     parts = everything if listing or (not split and (table or keywords)) else _chosen_parts(everything, top, split)
     images = [image for part in parts for image in part.images]
     if not images and not table:
@@ -199,7 +212,8 @@ def read_train_test(folder: str | PathLike[str]) -> tuple[Dataset, Dataset]:
         ['0', '4']
     """
     top = find_top(Path(folder))
-    parts = [part for part in find_parts(top, None) if part.masks]
+    parts = find_parts(top, None)
+    parts = [part for part in parts if part.masks] or parts
 
     def has(split: str) -> bool:
         return bool(_split_list(top, split)) or any(is_split_named(part.split, split) for part in parts)
@@ -220,6 +234,48 @@ def report(problems: list[str]) -> None:
     if problems:
         heading = f"The data has {len(problems)} problem{'s' * (len(problems) > 1)}:"
         raise ValueError("\n  ".join([heading, *problems]))
+
+
+def _with_polygons(
+    top: Path, everything: list[Part], split: str | None, file: Path | None, options: Polygons, strict: bool
+) -> Dataset | None:
+    """None if the set has no polygons. Images that have none are left out."""
+    file_of, problems = find_polygons(top, everything, file)
+    if not (file_of or problems):
+        return None
+    images = [image for part in everything for image in part.images]
+    if split and (listing := _split_list(top, split)):
+        images, unknown = _listed_images(listing, everything, top, {})
+        problems += unknown
+    elif split and not any(is_split_named(part.split, split) for part in everything):
+        if not (images := [image for image in images if _is_for_split(file_of.get(image), split)]):
+            raise ValueError(
+                f"{top} has neither a list {split}.txt, a sub-folder {split}, nor a COCO file of that name."
+            )
+    elif split:
+        images = [image for part in _chosen_parts(everything, top, split) for image in part.images]
+    if left_out := sum(image not in file_of for image in images):
+        log.warning("Images with no file of polygons are left out: %d.", left_out)
+    names = _listed_classes(everything, top, _CLASS_FILES + _MASK_CLASS_FILES, [])
+    labels = [
+        dataclasses.replace(options, path=file_of[image], image=image, class_names=names)
+        for image in images
+        if image in file_of
+    ]
+    labels, faults = checked_polygons(labels)
+    problems = list(dict.fromkeys(problems + faults))
+    if strict or not labels:
+        report(problems if problems or labels else [f"{top} gives no image with polygons"])
+    return Dataset([Path(each.image or "") for each in labels], labels, None, labels[0].class_names, problems)
+
+
+def _no_polygons(file: Path) -> Dataset:
+    raise ValueError(f"{file} is not LabelMe, COCO or GeoJSON.")
+
+
+def _is_for_split(file: Path | None, split: str) -> bool:
+    """As ``instances_train2017.json`` is for "train"."""
+    return file is not None and any(is_split_named(word, split) for word in re.findall(r"[a-z]+", file.stem.lower()))
 
 
 def _split_list(root: Path, split: str) -> Path | None:
@@ -256,12 +312,12 @@ def _tabled_keywords(
 ) -> tuple[dict[Path, list[str]], list[str]]:
     """Each image's keywords, and the names in the table that fit no one image."""
     names = _class_names(parts, top, [mask for masks in masks_of.values() for mask in masks]) or ()
-    index, problems = _Index(everything, top), []
+    index, problems = Index(everything, top), []
     by_place = {image.resolve(): image for part in everything for image in part.images}
     words_of: dict[Path, list[str]] = {}
     for name, words in read_keyword_table(table, [*names.values()] if isinstance(names, Mapping) else names).items():
         path = table.parent / name  # which may lie elsewhere, as a manifest's images do
-        found = [by_place.get(path.resolve(), path)] if path.is_file() else index.find(_name(name))
+        found = [by_place.get(path.resolve(), path)] if path.is_file() else index.find(plain_name(name))
         if len(found) == 1:
             words_of.setdefault(found[0], []).extend(words)
         else:
@@ -286,9 +342,9 @@ def _pair(
     masks_of, problems = defaultdict(list), []
     for mask_folder, masks in {part.mask_folder: part.masks for part in parts if part.mask_folder}.items():
         sharing = [part for part in everything if part.mask_folder == mask_folder]  # splits may share masks
-        index = _Index(sharing, copies=copies)
+        index = Index(sharing, copies=copies)
         for mask in masks:
-            name = _name(mask.relative_to(mask_folder).with_suffix(""))
+            name = plain_name(stem_of(mask.relative_to(mask_folder)))
             owners = index.find(name) or index.find(without_mask_affix(name))
             if len(owners) > 1 or not (owners or is_subset):
                 problems.append(f"{mask} fits {len(owners) or 'no'} images")
@@ -301,12 +357,12 @@ def _listed_images(
     listing: Path, parts: list[Part], top: Path, copies: Mapping[Path, Path]
 ) -> tuple[list[Path], list[str]]:
     """The images that a split list names, and the lines that fit no one image."""
-    index = _Index(parts, top, copies)
+    index = Index(parts, top, copies)
     own_split = {image for part in parts if is_split_named(part.split, listing.stem) for image in part.images}
     images, problems = [], []
     for line in read_lines(listing):
-        found = index.find(_name(line))
-        if (first_column := _name(re.split(r"[\s,;]", line)[0])).endswith(
+        found = index.find(plain_name(line))
+        if (first_column := plain_name(re.split(r"[\s,;]", line)[0])).endswith(
             IMAGE_SUFFIXES
         ):  # a mask or a category may follow
             found = index.find(first_column) or found
@@ -319,8 +375,12 @@ def _listed_images(
 
 
 def _class_names(parts: list[Part], top: Path, masks: list[Path]) -> Names:
+    listed = _listed_classes(parts, top, _CLASS_FILES + _MASK_CLASS_FILES if masks else _CLASS_FILES, masks)
+    return published_classes(masks) if listed is None else listed
+
+
+def _listed_classes(parts: list[Part], top: Path, names: tuple[str, ...], masks: list[Path]) -> Names:
     """From the list that is nearest to the images. Splits that have lists of their own must agree."""
-    names = _CLASS_FILES + _MASK_CLASS_FILES if masks else _CLASS_FILES
     files = []
     for part in parts:
         folders = [part.image_folder, *part.image_folder.parents, *filter(None, [part.mask_folder])]
@@ -328,7 +388,7 @@ def _class_names(parts: list[Part], top: Path, masks: list[Path]) -> Names:
         files.append(next((file for file in nearest if file and not _lists_images(file)), None))
     lists = {file: read_classes(file, lambda: _are_coloured(masks)) for file in dict.fromkeys(files) if file}
     if not lists:
-        return published_classes(masks)
+        return None
     first = next(iter(lists.values()))
     if all(each == first for each in lists.values()):
         return first
@@ -350,41 +410,7 @@ def _lists_images(file: Path) -> bool:
 
 def _are_coloured(masks: list[Path]) -> bool:
     for path in masks[:5]:
-        mask = read_mask(path)
+        mask = read_stored_mask(path)
         if mask.ndim > 2 and mask.shape[-1] in (3, 4) and (mask[..., :3] != mask[..., :1]).any():
             return True
     return False
-
-
-class _Index:
-    """Images by their path, with or without the extension, and failing that by file name."""
-
-    def __init__(self, parts: list[Part], top: Path | None = None, copies: Mapping[Path, Path] | None = None) -> None:
-        self.copies = copies or {}
-        self.by_path: dict[str, dict[Path, None]] = defaultdict(dict)
-        self.by_file: dict[str, dict[Path, None]] = defaultdict(dict)
-        self.by_bare_path: dict[str, dict[Path, None]] = defaultdict(dict)
-        for part in parts:
-            for image in part.images:
-                inner = image.relative_to(part.image_folder)
-                for path in (inner, Path(part.split or "", inner), image.relative_to(top) if top else inner):
-                    stem = _name(path.with_suffix(""))
-                    self.by_bare_path[without_image_affix(stem)][image] = None
-                    for name in (_name(path), stem):
-                        self.by_path[name][image] = None
-                        self.by_file[name.rpartition("/")[2]][image] = None
-
-    def find(self, name: str) -> list[Path]:
-        names = [name, name.rpartition(".")[0]] if name.endswith(IMAGE_SUFFIXES) else [name]
-        options = [self.by_path.get(each) for each in names]
-        # A list may spell a path from further up, as ./images/x/a.png or /data/images/x/a.png.
-        tails = [each.split("/", cut)[-1] for each in names for cut in range(1, each.count("/"))]
-        options += [self.by_path.get(tail) for tail in tails]
-        options += [self.by_file.get(each.rpartition("/")[2]) for each in names]
-        options += [self.by_bare_path.get(each) for each in names]
-        found = next((list(option) for option in options if option), [])
-        return list(dict.fromkeys(self.copies.get(image, image) for image in found))
-
-
-def _name(path: object) -> str:
-    return unicodedata.normalize("NFC", str(path)).replace("\\", "/").lower()

@@ -2,35 +2,42 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from graphmodels import FormatError
 from graphmodels.arrays import Array
+from pyramids.io.images.blocks import Crop
+from pyramids.io.images.geometry import Geometry
 from pyramids.io.images.stored import Stored, grey_ramp, upright
-from pyramids.pixels import MAX_PIXELS, check_size, ends_in_alpha
+from pyramids.pixels import LARGER_IMAGES, MAX_PIXELS, check_size, chosen_bands, ends_in_alpha
 
 TIFF_SUFFIXES = (".tif", ".tiff")
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".avif", ".ppm", ".pgm", ".npy", *TIFF_SUFFIXES)
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+_OTHER_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".avif", ".ppm", ".pgm", ".npy")
+IMAGE_SUFFIXES = (*_OTHER_SUFFIXES, *TIFF_SUFFIXES, *NIFTI_SUFFIXES)
 PNG_NODATA = "nodata"  # the text entry in which the masks that we write declare it
 _FEW_BITS = {"L;2": 2, "L;4": 4}  # Pillow's raw modes, whose values it stretches to 8 bits
 
 
-def read_image(path: str | PathLike[str]) -> Array:
+def read_image(path: str | PathLike[str], *, bands: Sequence[int] | None = None) -> Array:
     """An image, upright, with its channels last and its values as stored.
 
     Alpha is dropped, but a fourth band that holds data is kept. If the file declares a no-data value and
     holds it, the result is a masked array.
 
     Args:
-        path: A TIFF, a ``.npy`` file, or any image that Pillow reads.
+        path: A TIFF, a NIfTI or ``.npy`` file, or any image that Pillow reads.
+        bands: The channels to keep, counted from 0.
 
     Returns:
-        ``(rows, columns)`` or ``(rows, columns, channels)``. A volume has its planes first.
+        ``(rows, columns)`` or ``(rows, columns, channels)``. A volume has its planes first, so a NIfTI's axes are
+        nibabel's in reverse.
 
     Raises:
         graphmodels.FormatError: If the file cannot be decoded, or is past the size limit.
@@ -47,14 +54,61 @@ def read_image(path: str | PathLike[str]) -> Array:
     """
     stored = read_stored(path)
     picture = stored.picture()
+    if bands is not None:
+        return chosen_bands(picture if picture.ndim > 2 + stored.is_stack else picture[..., None], bands)
     if stored.has_alpha and ends_in_alpha(picture, tagged=True):
         return picture[..., 0] if picture.shape[-1] == 2 else picture[..., :-1]
     return picture
 
 
-def read_stored(path: str | PathLike[str]) -> Stored:
+def read_geometry(path: str | PathLike[str]) -> Geometry:
+    """An image's size, place and scale, from its header alone.
+
+    Args:
+        path: Any file that `read_image` takes. GeoTIFF, OME-TIFF, ImageJ and NIfTI files say more than their size.
+
+    Examples:
+        >>> import pyramids as pyr
+        >>> pyr.write_mask("mask.png", [[0, 1, 1], [0, 0, 1]])
+        >>> pyr.read_geometry("mask.png").shape
+        (2, 3)
+    """
+    with _naming(path := Path(path)):
+        if format_of(path) == "tiff":
+            from pyramids.io.images.tiff import tiff_geometry
+
+            return tiff_geometry(path)
+        if format_of(path) == "nifti":
+            from pyramids.io.images.nifti import nifti_geometry
+
+            return nifti_geometry(path)
+        if path.suffix.lower() == ".npy":  # whether a third axis is depth or bands is for the caller to say
+            return Geometry(np.load(path, mmap_mode="r").shape[:2])
+        with _opened(path) as picture:
+            is_sideways = picture.format != "PNG" or "exif" in picture.info  # Pillow would decode a PNG to look further
+            is_sideways = is_sideways and picture.getexif().get(ExifTags.Base.Orientation, 1) > 4
+            return Geometry(picture.size if is_sideways else picture.size[::-1])
+
+
+def format_of(path: Path) -> str | None:
+    """ "tiff", "nifti", or None for any other."""
+    name = path.name.lower()
+    return "tiff" if name.endswith(TIFF_SUFFIXES) else "nifti" if name.endswith(NIFTI_SUFFIXES) else None
+
+
+def is_large_raster(path: Path) -> bool:
+    """Whether a file is best read window by window."""
+    if format_of(path) != "tiff":
+        return False
+    from pyramids.io.images.tiff import is_large
+
+    with _naming(path):
+        return is_large(path)
+
+
+def read_stored(source: str | PathLike[str] | Crop) -> Stored:
     """Read a file. One past the size limit is refused from its header."""
-    path = Path(path)
+    path, window = (source.path, source.window) if isinstance(source, Crop) else (Path(source), None)
     with _naming(path):
         if path.suffix.lower() == ".npy":
             array = np.load(path, mmap_mode="r")
@@ -62,10 +116,14 @@ def read_stored(path: str | PathLike[str]) -> Stored:
             return Stored(np.array(array))
         if path.suffix.lower() == ".txt":
             return Stored(np.loadtxt(path, np.int32, ndmin=2, encoding="utf-8-sig"))
-        if path.suffix.lower() in TIFF_SUFFIXES:
+        if format_of(path) == "tiff":
             from pyramids.io.images.tiff import read_tiff
 
-            return read_tiff(path)
+            return read_tiff(path, window)
+        if format_of(path) == "nifti":
+            from pyramids.io.images.nifti import read_nifti
+
+            return read_nifti(path)
         return _read_with_pillow(path)
 
 
@@ -73,18 +131,21 @@ def read_stored(path: str | PathLike[str]) -> Stored:
 def _naming(path: Path) -> Iterator[None]:
     try:
         yield
-    except (FileNotFoundError, PermissionError):
+    except (FileNotFoundError, PermissionError, ModuleNotFoundError):
         raise
     except Image.DecompressionBombError:
-        raise FormatError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. Cut it into tiles.") from None
+        raise FormatError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. {LARGER_IMAGES}") from None
     except Exception as error:  # decoders raise whatever they run into
         raise FormatError(f"{path} cannot be read: {error}") from error
 
 
-def _read_with_pillow(path: Path) -> Stored:
+def _opened(path: Path) -> Any:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        opened = Image.open(path)
-    with opened:
+        return Image.open(path)
+
+
+def _read_with_pillow(path: Path) -> Stored:
+    with _opened(path) as opened:
         check_size(opened.size, "it")
         raw_mode = str(opened.tile[0].args) if opened.format == "PNG" else ""
         palette = shades = None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmodels.arrays import Array
+from pyramids.io.images.geometry import Geometry
 
 # For each EXIF or TIFF orientation: whether to mirror left and right, then how many quarter turns to make.
 _TURNS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, -1), 7: (True, -1), 8: (False, 1)}
@@ -22,6 +23,7 @@ class Stored(NamedTuple):
     has_alpha: bool = False  # the last band is tagged as alpha, which writers do to any fourth band
     is_lossy: bool = False
     nodata: float | None = None
+    geometry: Geometry | None = None  # of the whole file, if it is of a kind that can have one
 
     def picture(self) -> Array:
         """The values as they are shown. Declared no-data is masked."""

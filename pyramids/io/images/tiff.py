@@ -1,5 +1,8 @@
 """Decoding TIFF files, all of them with tifffile."""
 
+import dataclasses
+import itertools
+import math
 from pathlib import Path
 from typing import Any
 
@@ -7,27 +10,93 @@ import numpy as np
 import tifffile
 
 from graphmodels.arrays import Array
+from pyramids.io.images.geometry import Geometry
 from pyramids.io.images.stored import Stored, grey_ramp, upright
-from pyramids.pixels import check_size
+from pyramids.io.images.tiff_geometry import NODATA_TAG, geometry_of, is_georeferenced
+from pyramids.pixels import MAX_PIXELS, check_size
+from pyramids.structure.resampling import Window, relative
 
-NODATA_TAG = 42113  # GDAL's
+LARGE_PIXELS = 16_000_000
 _BAND_AXES = "CS"  # tifffile's letters for channels and samples
 _MOST_UNTAGGED_BANDS = 16
 _ALPHA = ((tifffile.EXTRASAMPLE.ASSOCALPHA,), (tifffile.EXTRASAMPLE.UNASSALPHA,))
 
 
-def read_tiff(path: Path) -> Stored:
-    """The file's picture or stack, with its bands last."""
+def read_tiff(path: Path, window: Window | None = None) -> Stored:
+    """The file's picture or stack, with its bands last; or a window of a picture for which `is_large` holds."""
     with tifffile.TiffFile(path) as file:
-        parts = _parts(file)
-        page, shape, axes = parts[0].keyframe, parts[0].shape, _axes(parts[0])
-        if len(parts) > 1:
-            shape, axes = (len(parts), *shape), "Z" + axes
-        check_size([size for size, axis in zip(shape, axes) if axis not in _BAND_AXES], "it")
+        parts, shape, axes = _layout(file)
+        geometry, page = _geometry(file, parts, shape, axes), parts[0].keyframe
+        if window is not None:
+            values = np.concatenate([_window_of(each, window) for each in parts[0].pages], axis=-1)
+            return _interpreted(values, page, "YXS")._replace(geometry=geometry)
+        check_size(geometry.shape, "it")
         values = parts[0].asarray() if len(parts) == 1 else np.stack([part.asarray() for part in parts])
         if values.shape != shape:
             raise ValueError("some of its planes are missing")
-        return _interpreted(_bands_last(values, axes), page, axes)
+        return _interpreted(_bands_last(values, axes), page, axes)._replace(geometry=geometry)
+
+
+def tiff_geometry(path: Path) -> Geometry:
+    with tifffile.TiffFile(path) as file:
+        return _geometry(file, *_layout(file))
+
+
+def is_large(path: Path) -> bool:
+    """Whether it is a large picture whose windows can be read alone. A photograph in strips counts only if it must."""
+    with tifffile.TiffFile(path) as file:
+        parts, shape, axes = _layout(file)
+        size, page = _geometry(file, parts, shape, axes).shape, parts[0].keyframe
+        if size != (page.imagelength, page.imagewidth) or _orientation(page) != 1:
+            return False
+        has_small_pieces = math.prod(page.chunks[:2]) <= LARGE_PIXELS or page.is_memmappable
+        least = LARGE_PIXELS if page.is_tiled or is_georeferenced(page) else MAX_PIXELS
+        return has_small_pieces and math.prod(size) > least
+
+
+def _layout(file: Any) -> tuple[list[Any], tuple[int, ...], str]:
+    """The series that make up the picture, and its shape and axes."""
+    parts = _parts(file)
+    shape, axes = parts[0].shape, _axes(parts[0])
+    return (parts, (len(parts), *shape), "Q" + axes) if len(parts) > 1 else (parts, shape, axes)
+
+
+def _geometry(file: Any, parts: list[Any], shape: tuple[int, ...], axes: str) -> Geometry:
+    spatial = tuple(size for size, axis in zip(shape, axes) if axis in "YX" or (size > 1 and axis not in _BAND_AXES))
+    found = geometry_of(file, parts[0].keyframe, spatial, parts[0].axes)
+    if _orientation(parts[0].keyframe) <= 4:
+        return found
+    turned = (sizes and (*sizes[:-2], sizes[-1], sizes[-2]) for sizes in (found.shape, found.spacing))
+    return dataclasses.replace(found, **dict(zip(("shape", "spacing"), turned)))  # type: ignore[arg-type]
+
+
+def _orientation(page: Any) -> int:
+    """A GIS takes no notice of the tag."""
+    return 1 if is_georeferenced(page) else int(page.tags.valueof("Orientation", 1))
+
+
+def _window_of(page: Any, window: Window) -> Array:
+    """``(rows, columns, bands)``, decoded from only the tiles or strips that it touches."""
+    key, handle = page.keyframe, page.parent.filehandle
+    n_planes, _, height, width, n_samples = key.shaped
+    if key.is_memmappable:
+        mapped = handle.memmap_array(key.parent.byteorder + key.dtype.char, key.shaped, page.dataoffsets[0])
+        values = np.array(mapped[(slice(None), 0, *window)], key.dtype)
+    else:
+        values = np.full((n_planes, *(side.stop - side.start for side in window), n_samples), key.nodata, key.dtype)
+        sides = (key.tilelength, key.tilewidth) if key.is_tiled else (key.rowsperstrip, width)
+        grid = n_planes, -(-height // sides[0]), -(-width // sides[1])
+        touched = (range(part.start // side, -(-part.stop // side)) for part, side in zip(window, sides))
+        for plane, *cell in itertools.product(range(n_planes), *touched):
+            index = int(np.ravel_multi_index((plane, *cell), grid))
+            if not page.databytecounts[index]:  # a sparse file leaves out empty tiles
+                continue
+            handle.seek(page.dataoffsets[index])
+            piece = key.decode(handle.read(page.databytecounts[index]), index, jpegtables=page.jpegtables)[0][0]
+            own = tuple(slice(at * side, (at + 1) * side) for at, side in zip(cell, sides))
+            shared = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(own, window))
+            values[plane][relative(shared, window)] = piece[relative(shared, own)]
+    return np.moveaxis(values, 0, 2).reshape(*values.shape[1:3], -1)
 
 
 def _parts(file: Any) -> list[Any]:
@@ -57,7 +126,7 @@ def _bands_last(values: Array, axes: str) -> Array:
 
 def _interpreted(values: Array, page: Any, axes: str) -> Stored:
     """Apply what the tags say to ``(..., rows, columns, bands)`` values."""
-    orientation, kind = int(page.tags.valueof("Orientation", 1)), page.photometric.name
+    orientation, kind = _orientation(page), page.photometric.name
     values, nodata = upright(values, orientation, values.ndim - 3), page.tags.valueof(NODATA_TAG)
     is_jpeg = page.compression.name in ("JPEG", "OJPEG")
     palette = shades = None

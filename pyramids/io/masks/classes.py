@@ -20,8 +20,9 @@ from pyramids.io.masks.legend import (
     spelt,
     value_of,
 )
+from pyramids.io.masks.named import BACKGROUND, UNLABELLED_NAMES, is_background, number_classes, renumbered
 from pyramids.io.masks.reader import BLANK, GREY, Mask, unpack
-from pyramids.io.masks.unlabelled import UNLABELLED_NAMES, canvas_of, given_values, is_marker
+from pyramids.io.masks.unlabelled import canvas_of, given_values, is_marker
 
 MAX_CLASSES = 1000
 
@@ -48,6 +49,8 @@ def decide_legend(surveys: Sequence[MaskSurvey], names: Names, ignore: Any, stro
         ignore: The values that mean "unlabelled", in place of the default rule.
         strokes: Whether the masks are strokes on a blank canvas.
     """
+    if any(survey.mask.names is not None for survey in surveys):
+        return _legend_of_polygons(surveys, names, ignore)
     if may_be_objects(names) and not strokes and (found := [survey.objects for survey in surveys if survey.objects]):
         if 2 * len(found) >= sum(len(survey.mask.values) > 8 for survey in surveys) and number_objects(found):
             return _legend_of_objects(names or ("background", "object"), ignore)
@@ -99,7 +102,7 @@ def require_names(legend: Legend, names: Names) -> None:
     """Raise if there is a class list, and it lacks one of the classes."""
     if names is not None and len(names):
         known = set(map(str, names.values() if isinstance(names, Mapping) else names))
-        if unnamed := [name for name in legend.names if name not in known]:
+        if unnamed := [name for name in legend.names if name not in known and not is_background(name)]:
             raise ValueError(
                 f"The masks hold {', '.join(unnamed[:8])}, which the class list lacks. Add them, or ignore them."
             )
@@ -115,6 +118,18 @@ def names_by_value(names: Names, coloured: bool) -> dict[int, str]:
     if isinstance(names, Mapping):
         return _by_value(names, coloured)
     return {} if names is None else dict(enumerate(map(str, names)))
+
+
+def _legend_of_polygons(surveys: Sequence[MaskSurvey], names: Names, ignore: Any) -> Legend:
+    named = [survey for survey in surveys if survey.mask.names is not None]
+    classes = number_classes([survey.mask for survey in named], names)
+    if names is None and len(named) < len(surveys) and set(classes.values()) - {BACKGROUND}:
+        by_id = next(survey for survey in surveys if survey.mask.names is None)
+        raise ValueError(f"{named[0].source} names its classes, but {by_id.source} numbers them. Give a class list.")
+    numbered = [
+        each._replace(mask=renumbered(each.mask, classes)) if each.mask.names is not None else each for each in surveys
+    ]
+    return decide_legend([each._replace(objects=None) for each in numbered], classes, ignore)
 
 
 def _legend_of_objects(names: Any, ignore: Any) -> Legend:

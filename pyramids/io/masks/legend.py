@@ -9,6 +9,7 @@ import numpy as np
 from graphmodels.arrays import Array, Ints
 from graphmodels.display import colours
 from pyramids.io.masks.blur import LARGEST_ID, TONE_GAP, distances_between
+from pyramids.io.masks.named import renumbered
 from pyramids.io.masks.reader import BLANK, Mask, pack, unpack
 
 Names = Sequence[str] | Mapping[Any, str] | None
@@ -98,6 +99,8 @@ class Legend:
 
     def in_own_terms(self, mask: Mask) -> Mask:
         """The mask with ids or with colours for values, whichever this legend has."""
+        if mask.names is not None:
+            return renumbered(mask, dict(zip(self.values.tolist(), self.names)))._replace(coloured=self.coloured)
         if self.coloured:
             return mask.by_colour()
         if self.foreground == "objects" or (not mask.coloured and mask.palette is None):
@@ -129,6 +132,15 @@ def default_colours(values: Ints) -> Array:
     return colours(size)[places]
 
 
+def shares_by_name(areas: Array, legend: Legend) -> dict[str, float]:
+    """``{name: share}`` for the classes with any area, largest first."""
+    shares = areas / max(areas.sum(), 1)
+    by_name: dict[str, float] = {}
+    for index in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]:
+        by_name[legend.names[index]] = by_name.get(legend.names[index], 0) + float(shares[index])
+    return by_name
+
+
 def numbered(count: int, prefix: str = "") -> Legend:
     """Classes that have only their numbers."""
     return Legend(np.arange(count), tuple(f"{prefix}{number}" for number in range(count)), colours(count))
@@ -142,7 +154,7 @@ def value_of(label: Any) -> int:
 def spelt(value: int, coloured: bool) -> str:
     """A mask value as users would write it."""
     if value == BLANK:
-        return "pixels with no clear value"
+        return "pixels with no clear label"
     return f"#{value:06x}" if coloured and value >= 0 else str(value)
 
 

@@ -26,6 +26,8 @@ class Mask(NamedTuple):
     palette: Ints | None = None  # the colour of each id, if the file has a palette
     approximate: bool = False  # the values were recovered from a blurred mask, and may be a little off
     nodata: int | None = None  # as the file declares it
+    names: dict[int, str] | None = None  # from polygons: the class of each value, which is then no id
+    own_ids: dict[str, int] | None = None  # the ids that their file gives to those classes
 
     def keeping(self, counts: Ints) -> "Mask":
         """The list of values alone, with other counts and without the values that then have none."""
@@ -51,30 +53,8 @@ class Mask(NamedTuple):
         return coloured._replace(values=greys, coloured=False, nodata=coloured.nodata and coloured.nodata // GREY)
 
 
-def read_mask(path: str | PathLike[str]) -> Array:
-    """A mask, upright: ids, palette indices, or ``(..., 3)`` colours. A ``.txt`` file holds rows of ids.
-
-    Paint on a transparent layer comes back on black, and black paint comes back as 255.
-
-    Args:
-        path: An image, ``.npy`` or ``.txt`` file.
-
-    Returns:
-        ``(rows, columns)`` ids or ``(rows, columns, 3)`` colours. A volume has its planes first.
-
-    Raises:
-        graphmodels.FormatError: If the file cannot be decoded, or is past the size limit.
-
-    Examples:
-        >>> import tempfile
-        >>> from pathlib import Path
-        >>> from PIL import Image
-        >>> import pyramids as pyr
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     Image.new("L", (3, 2), 7).save(path := Path(folder, "mask.png"))
-        ...     pyr.read_mask(path).tolist()
-        [[7, 7, 7], [7, 7, 7]]
-    """
+def read_stored_mask(path: str | PathLike[str]) -> Array:
+    """A mask's ids, palette indices or colours. Paint on a transparent layer comes back on black."""
     stored = read_stored(path)
     if not (stored.has_alpha and stored.values.shape[-1] in (2, 4)):
         return stored.values

@@ -8,7 +8,6 @@ import numpy as np
 from pyramids.io.masks.blur import LARGEST_ID
 from pyramids.io.masks.legend import value_of
 
-UNLABELLED_NAMES = ("void", "unlabelled", "unlabeled", "ignore", "__ignore__")
 _WIDEST_ID_STEP = 10
 
 

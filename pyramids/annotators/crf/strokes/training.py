@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from pyramids.annotators.crf.strokes.model import StrokeModel
 from pyramids.annotators.examples import Example
 from pyramids.features.channels import fit_channels
 from pyramids.features.projection import principal_components
+from pyramids.io.images.blocks import Crop
 from pyramids.pixels import perceptual
 
 _REGION_SIZE, _FEWEST_REGIONS = 36, 600
@@ -30,20 +32,21 @@ def fit_to_strokes(
     drawn: dict[str, tuple[Ints, Ints]] = {}
     latest: dict[str, Canvas] = {}
     for example in examples:
-        image, strokes, _ = model._load(example)
-        digest = digest_of(image)
+        image, strokes, _, _ = model._load(example)
+        is_crop = isinstance(example.image, Crop)  # the windows of one raster are one image
+        digest = hashlib.sha256(os.fsencode(example.name)).hexdigest() if is_crop else digest_of(image)
         if digest in drawn:  # the image was given before: its strokes add up, and the later ones hold
             strokes = np.where(strokes >= 0, strokes, _painted(*drawn[digest], strokes.shape))
             studies = [study for study in studies if study.lesson.image != digest]
         places = np.flatnonzero(strokes >= 0)
         windows = [window for window, _, _ in model._tiles(strokes.shape) if strokes[window].max() >= 0]
-        if windows:
+        if windows and not is_crop:
             drawn[digest] = places, strokes.flat[places]
         for window in windows:
             scaled = views.Scaled.of(np.ascontiguousarray(image[window]), model.working_pixels_)
             feature_map = model._feature_map(scaled.image)
             viewpoint = viewpoint or viewpoint_of(model, scaled.image, feature_map, shapes)
-            canvas = viewpoint.canvas(scaled.image, feature_map, model.spacing)
+            canvas = viewpoint.canvas(scaled.image, feature_map, model._spacing)
             studies.append(study_of(digest, canvas, scaled.strokes(strokes[window]), n_classes))
             latest = {digest: canvas} if scaled.full_image.shape == image.shape else {}
     assert viewpoint is not None

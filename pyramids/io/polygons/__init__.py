@@ -1,0 +1,1 @@
+"""Polygons as labels: LabelMe, COCO, GeoJSON and YOLO."""
