@@ -16,12 +16,12 @@ from scipy import ndimage
 
 import pyramids as pyr
 
-_SIDE, _BLOCK = 22_400, 1024
+_SIDE, _BLOCK, _EAST = 22_400, 1024, 500_000
 _SMALLEST_NUCLEUS = 20  # pixels
 
 
 def polygons(data: Path) -> None:
-    """LabelMe's example and its COCO export, against the masks that LabelMe makes"""
+    """LabelMe's example and its COCO export, against the masks that LabelMe makes, which include the outlines"""
     row("format", "pixels that differ, %", "of those, farther than one pixel from a border")
     for name in ("labelme", "coco_labelme"):
         found, differ, far, total = pyr.read_dataset(data / "formats" / name), 0, 0, 0
@@ -51,7 +51,7 @@ def counts(data: Path) -> None:
 
 
 def raster(data: Path) -> None:
-    """a 502-megapixel GeoTIFF of one monuseg slide, mirrored; trained on from 60 polygons and labelled by the commands"""
+    """a 502-megapixel GeoTIFF of one monuseg slide, mirrored; trained on from 60 polygons, and labelled"""
     slides = pyr.read_dataset(data / "monuseg", "train")
     image, truth = pyr.read_image(slides.images[0]), pyr.read_mask(slides.masks[0])
     with tempfile.TemporaryDirectory() as name:
@@ -85,7 +85,12 @@ def raster(data: Path) -> None:
 
 def _write_mirrored(path: Path, image: np.ndarray, side: int) -> None:
     places = np.pad(np.arange(len(image)), (0, side - len(image)), "symmetric")
-    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(1, 0, 0, 0, -1, 0), "tiled": True, "compress": "zstd"}
+    place = {
+        "crs": "EPSG:32633",
+        "transform": rasterio.Affine(1, 0, _EAST, 0, -1, 0),
+        "tiled": True,
+        "compress": "zstd",
+    }
     with (
         rasterio.Env(GDAL_CACHEMAX=100),
         rasterio.open(path, "w", "GTiff", side, side, 3, dtype="uint8", **place) as file,
@@ -101,7 +106,7 @@ def _write_polygons(path: Path, truth: np.ndarray) -> None:
     for value, name in enumerate(["tissue", "nucleus"]):
         depth = ndimage.distance_transform_edt(truth == value)
         for y, x in rng.permutation(np.argwhere(depth > 5))[:30]:
-            disc = shapely.Point(x + 0.5, -y - 0.5).buffer(depth[y, x])
+            disc = shapely.Point(_EAST + x + 0.5, -y - 0.5).buffer(depth[y, x])
             features.append({"type": "Feature", "properties": {"class": name}, "geometry": disc.__geo_interface__})
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
 

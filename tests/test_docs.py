@@ -9,8 +9,10 @@ import nbclient
 import nbformat
 import numpy as np
 import pytest
+import tifffile
 from click.testing import CliRunner
 from PIL import Image
+from samples import put_map
 
 import graphmodels.cli
 import pyramids as pyr
@@ -32,7 +34,18 @@ def workplace(tmp_path, monkeypatch):
             Image.fromarray(array).save(f"{folder}/{number}.png")
     Path("dataset/train.txt").write_text("0\n1\n2\n3")
     Path("dataset/test.txt").write_text("4")
+    _put_jobs(images[0], masks[0])
     np.save("logits.npy", np.eye(4)[masks[0]].transpose(2, 0, 1))
+
+
+def _put_jobs(image, mask):
+    """A slide and a map, with a few polygons on each."""
+    Path("slides").mkdir()
+    tifffile.imwrite("slides/a.ome.tif", image, metadata={"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5})
+    drawn = np.where(np.indices(mask.shape)[1] % 8 == 0, mask + 1, 0)
+    pyr.write_polygons("slides/a.geojson", drawn, names=["background", *"abcd"])
+    scene = put_map(Path("scene/scene.tif"), image)
+    pyr.write_polygons("scene/fields.geojson", drawn, like=scene, names=["background", *"abcd"])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

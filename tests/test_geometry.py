@@ -18,6 +18,8 @@ import pyramids as pyr
 from pyramids import rasters
 from pyramids.io.images.blocks import Crop
 from pyramids.io.images.reader import read_stored
+from pyramids.structure.resampling import tiles
+from pyramids.structure.stitching import stitched
 
 TRUTH = np.repeat(HALVES[None], 5, axis=0).astype(np.uint8)
 VOLUME = np.random.default_rng(0).normal(900 + 700 * TRUTH.astype(int), 30).astype(np.uint16)
@@ -196,8 +198,20 @@ def test_a_window_is_that_part_of_the_whole(layout, tmp_path):
         assert np.array_equal(read_stored(Crop(tmp_path / "a.tif", window)).values, values[window])
 
 
-@pytest.mark.parametrize("strokes", [[], ["--strokes"]])
-def test_a_raster_past_the_limit_is_trained_on_labelled_and_resumed_in_blocks(strokes, tmp_path, monkeypatch):
+def test_a_patch_that_two_tiles_disagree_about_is_not_cut_at_their_seam():
+    pieces, rng = list(tiles((96, 200), 96 * 128)), np.random.default_rng(0)
+    (seam,) = {tile.core[1].start for tile in pieces} - {0}
+    for _ in range(10):
+        labels = np.zeros((2, 96, 200), int)
+        for row in range(0, 96, 8):
+            start = seam + rng.integers(-14, 6)
+            labels[rng.integers(2), row : row + 5, start : start + 9] = 1
+        joined = np.hstack([stitched(k, pieces, lambda n, each=labels: [each[n][pieces[n].window]])[0] for k in (0, 1)])
+        assert set(joined[::8].sum(axis=1)) == {0, 9}
+
+
+@pytest.mark.parametrize("labels", ["polygons", "mask"])
+def test_a_raster_past_the_limit_is_trained_on_labelled_and_resumed_in_blocks(labels, tmp_path, monkeypatch):
     for name, value in {
         "pixels.MAX_PIXELS": 20_000,
         "io.products.MAX_PIXELS": 20_000,
@@ -206,22 +220,24 @@ def test_a_raster_past_the_limit_is_trained_on_labelled_and_resumed_in_blocks(st
         monkeypatch.setattr(f"pyramids.{name}", value)
     for module in ("io.images.blocks", "io.images.writer", "annotators.windows"):
         monkeypatch.setattr(f"pyramids.{module}.BLOCK", 64)
-    monkeypatch.setattr("pyramids.annotators.crf.annotator._MARGIN", 16)
+    monkeypatch.setattr("pyramids.rasters._MARGIN", 16)
     monkeypatch.setattr("pyramids.structure.resampling._PATCH", 24)
     monkeypatch.setattr("pyramids.io.outputs._LARGEST_OVERLAY", 32)
     truth = 1 + (np.indices((150, 200))[1] > 90)
     values = np.random.default_rng(0).normal(np.array([[0, 0], [200, 150], [2500, 900]])[truth], 20).astype(np.uint16)
     values[:90, :85] = truth[:90, :85] = 0
     image = put_map(tmp_path / "in/scene.tif", values, nodata=0, tiled=True, blockxsize=32, blockysize=32)
-    boxes = {"dark": (500_100, 3_998_600, 500_800, 3_999_000), "light": (501_000, 3_999_400, 501_900, 3_999_900)}
+    boxes = {"dark": (500_100, 3_998_600, 500_880, 3_998_800), "light": (500_930, 3_999_000, 501_900, 3_999_200)}
     features = [
         {"type": "Feature", "properties": {"cover": name}, "geometry": shapely.box(*box).__geo_interface__}
         for name, box in boxes.items()
     ]
+    if labels == "mask":
+        put_map(tmp_path / "in/scene_mask.tif", truth[..., None].astype(np.uint8), nodata=0)
     put(tmp_path / "in/fields.geojson", json.dumps({"type": "FeatureCollection", "features": features}))
     with pytest.raises(ValueError, match="past the limit"):
         pyr.read_image(image)
-    command("train", tmp_path / "in", "-o", tmp_path / "m", "--set", "max_samples=2000", *strokes)
+    command("train", tmp_path / "in", "-o", tmp_path / "m", "--set", "max_samples=2000")
     model, out, done, label = pyr.load(tmp_path / "m"), tmp_path / "out", [], rasters._label_block
 
     def interrupted_once(job, window):

@@ -46,7 +46,8 @@ def test_a_polygon_covers_the_pixels_whose_centres_lie_inside(tmp_path):
     rng, (rows, columns) = np.random.default_rng(0), np.indices((24, 32)) + 0.5
     for number in range(25):
         points = rng.uniform(-6, 36, (rng.integers(3, 9), 2))
-        mask = pyr.read_mask(put(tmp_path / f"{number}.json", labelme(("x", points.tolist()))))
+        path = put(tmp_path / f"{number}.json", geojson(("x", [points.tolist()])))
+        mask = pyr.read_mask(pyr.Polygons(path, put(tmp_path / "a.png", PICTURE), uncovered="background"))
         assert np.array_equal(mask, shapely.contains_xy(shapely.Polygon(points), columns, rows))
 
 

@@ -363,7 +363,8 @@ class Annotation:
 
     @functools.cached_property
     def _marginals(self) -> Floats:
-        found = marginals(self._conditioned, marginal_solver(self.solver, LBP(max_iter=30, tol=1e-3)))
+        iterations = 2 if "pixel unary" in self.graph.groups else 30  # pixels need only hear their near neighbours
+        found = marginals(self._conditioned, marginal_solver(self.solver, LBP(max_iter=iterations, tol=1e-3)))
         rows = found.probabilities.reshape(self.graph.n_variables, -1)[: self.levels[0].n_regions, : len(self.legend)]
         if self.graph.variables.most_states > len(self.legend):  # so sure of Junction that the rest underflow
             costs = self.graph.variables.by_state(self.graph.packed.unary)[: len(rows), : len(self.legend)]

@@ -1,6 +1,6 @@
 """`Annotator`: a learnt hierarchical CRF over an irregular pyramid."""
 
-import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
@@ -23,25 +23,26 @@ from pyramids.annotators.crf.pixel_level import PixelLevel, pixel_solver
 from pyramids.annotators.crf.stage import QUICK_SOLVER, Draft, Stage, apply_stages
 from pyramids.annotators.crf.strokes.canvas import Canvas, Viewpoint
 from pyramids.annotators.crf.strokes.model import StrokeModel
+from pyramids.annotators.crf.strokes.polygons import are_sparse_polygons, as_strokes
 from pyramids.annotators.crf.strokes.training import digest_of, fit_to_strokes, stored_strokes
 from pyramids.annotators.crf.upper_level import UpperLevel
 from pyramids.annotators.crf.weights import Calibration, Weights
-from pyramids.annotators.examples import Example, Source, is_one_image, pair_up, polygons_of
+from pyramids.annotators.examples import Example, Source, is_one_image, pair_up
 from pyramids.annotators.keywords import Keywords
 from pyramids.annotators.windows import in_windows
 from pyramids.features.descriptor import Descriptor
 from pyramids.io.images.blocks import Crop
-from pyramids.io.images.reader import is_large_raster, read_geometry
+from pyramids.io.images.reader import is_large_raster
 from pyramids.io.products import Outcome
 from pyramids.models.relations import RELATIONS
 from pyramids.ranges import Range
 from pyramids.structure.pyramid import Pyramid
-from pyramids.structure.resampling import Tile, Window, patchwork, relative, tiles, tiles_of_shape
+from pyramids.structure.resampling import Tile, Window, patchwork, tiles, tiles_of_shape
+from pyramids.structure.stitching import stitched
 
 FACTORS = ("contrast", "boundary", "hierarchy", "geodesic")
 _TILE_REGIONS = 40_000
 _FEW_CLASSES = 6
-_MARGIN = 64  # pixels
 
 
 class Lighting(NamedTuple):
@@ -151,7 +152,7 @@ class Annotator(MaskAnnotator):
         if not examples:
             raise ValueError("No image has strokes.")
         self._start_fitting()
-        examples = self._pieces([_as_strokes(example) for example in examples], training=True)
+        examples = self._pieces([as_strokes(example) for example in examples], training=True)
         shapes = self._survey(examples, strokes=True)
         self.stroke_model_, self._canvases = fit_to_strokes(self, examples, shapes)
         self.fitted_ = True
@@ -200,7 +201,7 @@ class Annotator(MaskAnnotator):
         return self.n_axes == 2 and self.working_pixels_ is None and is_large_raster(Path(path))
 
     def survey_raster(self, path: str | PathLike[str]) -> Lighting:
-        """What `label_block` must know of a whole raster, so that all its blocks are seen alike.
+        """What `label_window` must know of a whole raster, so that all its blocks are seen alike.
 
         Args:
             path: A file that it `takes_in_blocks`.
@@ -212,26 +213,23 @@ class Annotator(MaskAnnotator):
             return Lighting(None, None)
         return Lighting(prepared.value_range, self._overview(prepared.image))
 
-    def label_block(self, path: str | PathLike[str], block: Window, lighting: Lighting, probabilities: bool) -> Outcome:
-        """`label_file` for one block of a raster. It also looks at a margin around it, so that seams do not show.
+    def label_window(
+        self, path: str | PathLike[str], window: Window, lighting: Lighting, probabilities: bool
+    ) -> Outcome:
+        """`label_file` for one window of a raster.
 
         Args:
             path: A file that it `takes_in_blocks`.
-            block: Slices of rows and columns.
+            window: Slices of rows and columns.
             lighting: From `survey_raster`.
             probabilities: Whether those are wanted too.
         """
-        sides = zip(block, read_geometry(path).shape)
-        window = tuple(slice(max(side.start - _MARGIN, 0), min(side.stop + _MARGIN, size)) for side, size in sides)
         decoded = self._read(Example(0, Crop(Path(path), window)))
         prepared = self._prepare(decoded, lighting.value_range)
         if prepared.valid is None or prepared.valid.any():
-            outcome = self._outcome(decoded.image, prepared, probabilities, lighting.overview)
-        else:
-            nothing = np.full((*prepared.valid.shape, len(self.legend_)), np.nan, np.float32)
-            outcome = Outcome(decoded.image, np.full(prepared.valid.shape, -1), nothing[..., 0], nothing)
-        layers: Any = outcome[: 3 + probabilities]
-        return Outcome(*(layer[relative(block, window)] for layer in layers))
+            return self._outcome(decoded.image, prepared, probabilities, lighting.overview)
+        nothing = np.full((*prepared.valid.shape, len(self.legend_)), np.nan, np.float32)
+        return Outcome(decoded.image, np.full(prepared.valid.shape, -1), nothing[..., 0], nothing)
 
     def _pieces(self, examples: list[Example], training: bool) -> list[Example]:
         keeps_scale = not (self.position or self.working_pixels) if training else self.working_pixels_ is None
@@ -265,7 +263,10 @@ class Annotator(MaskAnnotator):
 
     def _fit(self, examples: list[Example], shapes: list[tuple[int, ...]]) -> None:
         self._start_fitting()
-        self.stages_ = fit_to_masks(self, examples, shapes)
+        if are_sparse_polygons(examples, shapes):
+            self.stroke_model_, self._canvases = fit_to_strokes(self, examples, shapes)
+        else:
+            self.stages_ = fit_to_masks(self, examples, shapes)
 
     @property
     def _solver(self) -> SolverLike:
@@ -359,10 +360,14 @@ class Annotator(MaskAnnotator):
             drawn = strokes[window] if strokes is not None and strokes[window].max() >= 0 else None
             return self._stroke_learner(canvas, scaled, digest, drawn, is_whole=False, overview=overview)
 
+        @functools.cache
+        def layers_of(number: int) -> list[Array]:
+            found = self._solved(learner(pieces[number].window))
+            return [found.indices().astype(np.int16), *(read(found) for read in reads)]
+
         wholes: list[Array] = []
-        for window, core, inner in pieces:
-            found = self._solved(learner(window))
-            parts = [read(found)[inner] for read in reads]
+        for number, (_, core, _) in enumerate(pieces):
+            _, *parts = stitched(number, pieces, layers_of)
             wholes = wholes or [np.empty(shape + part.shape[len(shape) :], part.dtype) for part in parts]
             for whole, part in zip(wholes, parts):
                 whole[core] = part
@@ -377,10 +382,3 @@ class Annotator(MaskAnnotator):
             "position matters": self.descriptor_.position,
             "pixels are classified": isinstance(self.stages_[-1], PixelLevel),
         }
-
-
-def _as_strokes(example: Example) -> Example:
-    """As strokes, polygons leave all else unlabelled unless they say otherwise."""
-    if (polygons := polygons_of(example)) is None:
-        return example
-    return example._replace(mask=dataclasses.replace(polygons, uncovered=polygons.uncovered or "unlabelled"))

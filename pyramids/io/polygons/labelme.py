@@ -32,7 +32,7 @@ def _shape(entry: dict[str, Any], size: Any) -> Shape:
         return Shape(label, thick_line(points, _LINE_WIDTH))
     elif kind in ("point", "points"):
         return Shape(label, [[disc(point, _LINE_WIDTH / 2)] for point in points])
-    return Shape(label, [[points]])
+    return Shape(label, [[points]], with_outline=len(points) > 1)
 
 
 def _pasted(text: str, corner: Floats, size: tuple[int, int]) -> Bools:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from graphmodels.arrays import Bools, Floats
 from pyramids.structure.resampling import Window, relative
@@ -19,18 +20,20 @@ class Shape(NamedTuple):
         label: A class's name or id.
         parts: Each a list of rings, ``(n, 2)``: an outline and its holes.
         bitmap: In place of parts, makes the pixels of the whole image.
+        with_outline: Whether the pixels that its outline touches count too, as in LabelMe.
     """
 
     label: str | int
     parts: Sequence[Sequence[Floats]] = ()
     bitmap: Callable[[], Bools] | None = None
+    with_outline: bool = False
 
     def box_in(self, window: Window) -> Window | None:
         """The part of a window that it may cover, or None."""
         if self.bitmap is not None:
             return window
         points = np.concatenate([ring for part in self.parts for ring in part])[:, ::-1]
-        lows, highs = np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))
+        lows, highs = np.floor(points.min(axis=0)), np.floor(points.max(axis=0)) + 1
         box = tuple(
             slice(int(max(low, side.start)), int(min(high, side.stop))) for low, high, side in zip(lows, highs, window)
         )
@@ -41,6 +44,11 @@ class Shape(NamedTuple):
         if self.bitmap is not None:
             return self.bitmap()[box]
         pixels = np.zeros([side.stop - side.start for side in box], bool)
+        if self.with_outline:
+            pen = ImageDraw.Draw(picture := Image.fromarray(pixels))
+            corner = np.array([box[1].start, box[0].start])
+            pen.polygon((self.parts[0][0] - corner).ravel().tolist(), fill=1, outline=1)
+            return np.array(picture)
         for rings in self.parts:
             if (own := Shape(self.label, [rings]).box_in(box)) is not None:
                 pixels[relative(own, box)] |= inside(rings, own)

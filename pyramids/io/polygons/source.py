@@ -45,7 +45,7 @@ class Polygons:
     Examples:
         >>> import json
         >>> import pyramids as pyr
-        >>> cell = {"label": "cell", "points": [[1, 0], [3, 2]], "shape_type": "rectangle"}
+        >>> cell = {"label": "cell", "points": [[1, 0], [2, 1]], "shape_type": "rectangle"}
         >>> _ = open("a.json", "w").write(json.dumps({"shapes": [cell], "imageHeight": 2, "imageWidth": 4}))
         >>> pyr.read_mask(pyr.Polygons("a.json", uncovered="unlabelled")).tolist()
         [[255, 1, 1, 255], [255, 1, 1, 255]]
