@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 OLDEST ?= .venv-oldest
 CORE_TESTS = kernels solvers marginals interop structure annotators files masks saved_files saved_classifiers display
 
-.PHONY: demo lab test test-browser test-oldest lint docs notebooks
+.PHONY: demo lab test test-slow test-browser test-oldest lint docs notebooks
 
 demo: $(VENV)/base
 	$(BIN)/pyramids demo
@@ -13,7 +13,11 @@ lab: $(VENV)/lab
 	$(BIN)/jupyter lab notebooks
 
 test: $(VENV)/test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m 'not slow'
+
+# The notebooks, worker processes, Dask and the real DINOv2 network.
+test-slow: $(VENV)/test
+	$(BIN)/pytest -n 2 -m slow
 
 # The explorer, driven with the mouse through JupyterLab. Needs chromium on the PATH.
 test-browser: $(VENV)/browser-test

@@ -384,6 +384,7 @@ def test_scenes_get_stratified_folds_and_count_unseen_categories():
     assert model.fit(images[:8], categories[:8]).evaluate(images, categories).class_accuracy == pytest.approx(2 / 3)
 
 
+@pytest.mark.slow
 def test_deep_features_from_the_real_network(scenes, unseen, tmp_path):
     pytest.importorskip("transformers")
     model = pyr.Annotator(features=pyr.Dinov2(n_patches=48), **QUICK).fit(scenes[0][:4], scenes[1][:4])

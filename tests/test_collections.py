@@ -164,6 +164,7 @@ def test_an_interrupted_run_resumes_but_another_model_starts_over(fitted, datase
     assert not list(out.rglob(".*"))
 
 
+@pytest.mark.slow
 def test_workers_give_what_a_serial_run_gives(fitted, scenes, unseen):
     model = copy.copy(fitted["crf"]).set_params(n_jobs=2).fit(*scenes)
     np.testing.assert_array_equal(model.predict(unseen[0]), fitted["crf"].predict(unseen[0]))
@@ -187,6 +188,7 @@ def kill_one_worker_at_the_third_mask(marker):
     results.write_classes = dying
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_even_if_a_worker_is_killed(fitted, scenes, dataset, tmp_path):
     from distributed import Client, LocalCluster
 

@@ -66,6 +66,7 @@ def test_the_api_reference_is_up_to_date():
     assert (ROOT / "docs/api.md").read_text(encoding="utf-8") == built, "run `make docs`"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
 def test_notebooks_run_and_are_stored_with_their_figures(path, tmp_path, monkeypatch):
     def figures(notebook):

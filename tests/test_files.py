@@ -69,7 +69,7 @@ def test_the_mask_follows_an_exif_rotation(orientation, tmp_path):
 def test_unreadable_and_oversized_files(tmp_path):
     whole = put(tmp_path / "a.png", PICTURE).read_bytes()
     (tmp_path / "cut.png").write_bytes(whole[:70])
-    Image.new("1", (10_000, 9_000)).save(tmp_path / "huge.png")
+    Image.new("1", (12_000, 11_000)).save(tmp_path / "huge.png")
     for name, cause in (("cut.png", "cut.png cannot be read"), ("huge.png", "past the limit")):
         with pytest.raises(gm.FormatError, match=cause):
             pyr.read_image(tmp_path / name)
@@ -120,7 +120,7 @@ def test_volumes_however_they_were_written(depth, how, tmp_path):
         Image.fromarray(volume[0]).save(path, append_images=list(map(Image.fromarray, volume[1:])))
     else:
         tifffile.imwrite(path, volume, **({"imagej": True, "metadata": {"axes": "ZYX"}} if how == "imagej" else {}))
-    image, _, mask = decode(Example(0, path, path), (1, 1, 1), -1)
+    image, _, mask, _ = decode(Example(0, path, path), (1, 1, 1), -1)
     np.testing.assert_array_equal(image[..., 0], volume)
     np.testing.assert_array_equal(mask.values[mask.places], volume)
 
