@@ -75,7 +75,7 @@ def annotate_files(
         Report(annotated=1, resumed=0, failed={})
     """
     check_is_fitted(model)
-    products = Products(probabilities, uncertainty, polygons, objects, split, min_size)
+    products = Products(probabilities, uncertainty, polygons, objects, split, min_size, model.bands)
     if polygons and model.n_axes != 2:
         raise ValueError("Polygons are for flat images. For volumes, ask for the table of objects.")
     folder = Path(folder).resolve()

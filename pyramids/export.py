@@ -189,6 +189,8 @@ def _objects(
         geometries.insert(0, mask.geometry or Geometry(mask.indices().shape))
         uncertainty = mask.uncertainty() if uncertainty is None else uncertainty
     placed = next((each for each in geometries if each.kind), next(iter(geometries), None))
+    if spacing is None and placed and placed.kind and len(placed.shape) == 3 and not placed.has_depth:
+        raise ValueError("This stack is a time series, not a volume. Measure each frame, or give spacing=.")
     n_axes = len(spacing) if spacing is not None else 2 if placed is None else len(placed.shape)
     legend, (indices,) = classes_of([mask], names, None, image, n_axes)
     if (indices == len(legend)).any():

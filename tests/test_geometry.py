@@ -152,6 +152,39 @@ def test_areas_in_degrees_are_given_in_square_metres(tmp_path):
     assert (row["unit"], row["area"]) == ("m", pytest.approx(384 * 111.412 * 55.800, rel=1e-4))
 
 
+def test_web_mercator_gives_ground_areas_and_an_unknown_unit_is_not_called_metres(tmp_path):
+    image = put_map(tmp_path / "a.tif", PICTURE, (10, 0, 0, 0, -10, 8_399_858), crs="EPSG:3857")  # at 60° north
+    assert pyr.measure(HALVES, image)["area"][0] == pytest.approx(38_400 / 4, rel=0.005)
+    image = put_map(tmp_path / "b.tif", PICTURE, crs="EPSG:2263", GEOTIFF_VERSION="1.1")
+    assert pyr.measure(HALVES, image)["unit"][0] != "m"
+
+
+@pytest.mark.parametrize("marking", ["mask", "alpha"])
+def test_a_collar_stays_without_data_in_masks_and_means(marking, tmp_path):
+    shown = np.uint8(255) * (np.indices(HALVES.shape)[0] >= 4)
+    values = np.dstack([PICTURE * (shown[..., None] > 0), shown])[..., : 3 + (marking == "alpha")]
+    image = put_map(tmp_path / "a.tif", values)
+    if marking == "mask":
+        with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.open(image, "r+") as file:
+            file.write_mask(shown)
+        assert pyr.measure(HALVES, image)["mean_intensity_2"][0] == pytest.approx(220)
+        assert np.array_equal(read_stored(Crop(image, np.s_[2:9, 3:8])).has_data, shown[2:9, 3:8] > 0)
+    np.save(tmp_path / "scores.npy", np.eye(2)[HALVES])
+    command("refine", image, tmp_path / "scores.npy", "-o", tmp_path / "refined.tif")
+    for mask in (fit(HALVES).predict([image])[0], pyr.read_mask(tmp_path / "refined.tif")):
+        assert np.array_equal(mask, np.where(shown, HALVES, 255))
+
+
+def test_scores_are_turned_to_their_image_or_refused(tmp_path):
+    image, scores = put_map(tmp_path / "a.tif", PICTURE), np.eye(2, dtype=np.float32)[HALVES[::2, ::-2]]
+    put_map(tmp_path / "mirrored.tif", scores, (-20, 0, 500_320, 0, -20, 4_000_000))
+    command("refine", image, tmp_path / "mirrored.tif", "-o", tmp_path / "out.tif")
+    assert np.array_equal(pyr.read_mask(tmp_path / "out.tif"), HALVES)
+    assert "another place" in command(
+        "refine", image, put_map(tmp_path / "b.tif", scores), "-o", tmp_path / "out.tif", code=1
+    )
+
+
 def test_an_edited_table_is_kept_and_a_mask_can_be_measured_again(tmp_path):
     image, out = put(tmp_path / "a.png", PICTURE), tmp_path / "out"
     put(out / "manifest.csv", "image,mask,category,keyword,share,error\nold.png,old-mask.png,,sky,1,\n")

@@ -60,6 +60,8 @@ def test_a_polygon_covers_the_pixels_whose_centres_lie_inside(tmp_path):
         ({"annotations/all.json": coco([np.ravel(RIGHT).tolist()])}, (0, 7)),
         ({"all.json": coco({"size": [24, 32], "counts": [384, 384]})}, (0, 7)),
         ({"labels/a.txt": "1 0.5 0 1 0 1 1 0.5 1\r\n", "data.yaml": "names: [no, blue]"}, (0, 2)),
+        ({"images/a.txt": "0 0.5 0 1 0 1 1 0.5 1", "classes.txt": "blue"}, (0, 1)),
+        ({"a.json": labelme(("blue", RIGHT)), "out/manifest.csv": "", "out/polygons/a.geojson": geojson()}, (0, 1)),
         ({"drawn.geojson": geojson(("blue", [RIGHT]), ("background", [np.subtract(RIGHT, [16, 0]).tolist()]))}, (0, 1)),
     ],
 )
@@ -146,6 +148,14 @@ def test_all_faults_are_reported_together_by_file(tmp_path):
     assert len(lines) == len(causes)
     assert all(any(f"{name}." in line and cause in line for line in lines) for name, cause in causes.items())
     assert np.array_equal(pyr.read_mask(pyr.Polygons(tmp_path / "good.geojson", tmp_path / "good.tif")) == 1, HALVES)
+
+
+def test_a_class_is_not_made_up_from_names_or_from_an_unclassified_box(tmp_path):
+    image, text = put(tmp_path / "a.png", PICTURE), geojson(("annotation", [RIGHT]), key="objectType")
+    assert (pyr.read_mask(pyr.Polygons(put(tmp_path / "a.geojson", text), image)) == 255).all()
+    text = geojson(("roof", [RIGHT]), key="cover").replace('"cover"', '"name": "a1", "cover"')
+    with pytest.raises(ValueError, match="any of name, cover"):
+        pyr.read_mask(pyr.Polygons(put(tmp_path / "b.geojson", text), image))
 
 
 def test_boxes_are_no_outlines(tmp_path):

@@ -38,7 +38,7 @@ from pyramids.io.polygons.source import outlines_of
 from pyramids.io.products import Outcome, with_gaps
 from pyramids.jobs import map_items
 from pyramids.metrics import Scores
-from pyramids.nodata import filled, valid_pixels
+from pyramids.nodata import filled
 from pyramids.pixels import ends_in_alpha, unit_floats, with_channels, without_alpha
 from pyramids.ranges import BYTE, Exposure, Range, Spread, range_for, spread_of, training_ranges
 
@@ -236,7 +236,7 @@ class ImageEstimator(BaseEstimator):
     def _prepare(self, decoded: Decoded, value_range: Range | None = None) -> Prepared:
         """Scale as the training images were, so that a dark image stays dark."""
         image = without_alpha(decoded.image, self.n_channels_, decoded.has_alpha)
-        valid = _valid_in(image, decoded)
+        valid = decoded.valid_in(image)
         image = filled(image, valid)
         if value_range is None:
             is_byte = image.dtype == np.uint8
@@ -435,7 +435,7 @@ def _survey_example(model: ImageEstimator, example: Example) -> _Survey | str:
         return str(error) if is_named else f"{example.name}: {error}"
     is_alpha = ends_in_alpha(image, has_alpha)
     bands = image[..., :-1] if is_alpha else image
-    valid = _valid_in(bands, decoded)
+    valid = decoded.valid_in(bands)
     bands = filled(bands, valid)
     spread = spread_of(bands) if valid is None or valid.any() else None
     surveyed = None
@@ -446,15 +446,6 @@ def _survey_example(model: ImageEstimator, example: Example) -> _Survey | str:
             mask = mask.keeping(counts)
         surveyed = survey_mask(example.mask_name, mask, objects) if len(mask.values) else None
     return _Survey(image.shape[:-1], image.shape[-1], is_alpha, spread, surveyed)
-
-
-def _valid_in(bands: Array, decoded: Decoded) -> Bools | None:
-    """On a map, what is transparent has no data, as around an orthophoto."""
-    valid = valid_pixels(bands)
-    if decoded.geometry.kind == "geotiff" and decoded.has_alpha and bands.shape[-1] < decoded.image.shape[-1]:
-        if not (is_shown := np.ma.getdata(decoded.image)[..., -1] > 0).all():
-            return is_shown if valid is None else valid & is_shown
-    return valid
 
 
 def _common_channels(surveys: list[_Survey]) -> int:

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphmodels.arrays import Array
+from graphmodels.arrays import Array, Bools
 from pyramids.io.images.blocks import Crop
 from pyramids.io.images.geometry import Geometry, aligned
 from pyramids.io.images.reader import read_geometry, read_stored
 from pyramids.io.images.stored import Stored, upright
 from pyramids.io.masks.reader import Mask, decode_mask
 from pyramids.io.polygons.source import Polygons, as_polygons, burnt
+from pyramids.nodata import valid_pixels
 from pyramids.pixels import channels_last, chosen_bands
 
 Source = ArrayLike | str | PathLike[str]
@@ -45,6 +46,14 @@ class Decoded(NamedTuple):
     has_alpha: bool  # the file tags the last band as alpha
     mask: Mask | None
     geometry: Geometry  # of the whole file
+
+    def valid_in(self, bands: Array) -> Bools | None:
+        """Where some of its bands have data. On a map, what is transparent has none, as around an orthophoto."""
+        valid = valid_pixels(bands)
+        if self.geometry.kind == "geotiff" and self.has_alpha and bands.shape[-1] < self.image.shape[-1]:
+            if not (is_shown := np.ma.getdata(self.image)[..., -1] > 0).all():
+                return is_shown if valid is None else valid & is_shown
+        return valid
 
 
 def pair_up(images: Iterable[Any], masks: Iterable[Any] | None = None) -> list[Example]:

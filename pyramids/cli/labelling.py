@@ -104,6 +104,7 @@ def refine(
 
     from pyramids.annotators.examples import Example, declared_spacing, decode, stored_of
     from pyramids.io.destinations import check_command_output
+    from pyramids.io.images.geometry import aligned, resampled
     from pyramids.io.images.writer import check_format
     from pyramids.io.masks.legend import numbered
     from pyramids.io.outputs import write_classes
@@ -120,12 +121,17 @@ def refine(
         refuse_to_overwrite(path, image, scores)
         check_command_output(path, "refine")
         check_format(path, pyr.read_geometry(image), may_be_png=path is output and n_axes == 2)
-    picture, has_alpha, _, geometry = decode(Example(0, image), spacing, -1)
+    picture, has_alpha, _, geometry = decoded = decode(Example(0, image), spacing, -1)
     picture = picture[..., :-1] if ends_in_alpha(picture, has_alpha) else picture
+    if (valid := decoded.valid_in(picture)) is not None:
+        picture = np.ma.MaskedArray(picture, np.broadcast_to(~valid[..., None], picture.shape))
     stored = stored_of(scores, n_axes)
+    values = stored.picture()
+    if stored.geometry is not None:
+        values = aligned(values, stored.geometry, resampled(geometry, stored.geometry.shape), str(scores))
     if stored.values.ndim > n_axes and scores.suffix.lower() != ".npy" and stored.is_stack == (n_axes == 3):
         class_axis = -1  # the file says which axis holds its bands
-    given: Any = {"logits" if logits else "probabilities": stored.picture()}
+    given: Any = {"logits" if logits else "probabilities": values}
     given |= {"class_axis": class_axis, "strength": strength, "spacing": spacing}
     if probabilities or uncertainty:
         chances = pyr.refine_proba(picture, **given)

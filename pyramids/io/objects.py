@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from pyramids.io.manifest import as_cell
 from pyramids.io.masks.legend import Legend
 from pyramids.io.masks.named import is_background
 from pyramids.io.polygons.tracing import is_map, system_member, traced
+from pyramids.nodata import valid_pixels
 
 _NECK = 0.1  # an object is split where it narrows by this share of its half-width
 _SHALLOWEST_NECK, _SMOOTHING = 0.5, 1.0  # pixels
@@ -43,9 +44,15 @@ def find_objects(
 
 
 def measure_objects(
-    objects: Ints, indices: Ints, legend: Legend, geometry: Geometry, image: Array | None, confidence: Floats | None
+    objects: Ints,
+    indices: Ints,
+    legend: Legend,
+    geometry: Geometry,
+    image: Array | None,
+    confidence: Floats | None,
+    bands: Sequence[int] | None = None,
 ) -> Any:
-    """A data frame with a row for each object. The columns are in docs/jobs.md."""
+    """A data frame with a row for each object. The columns are in docs/jobs.md. ``bands`` numbers the image's."""
     import pandas as pd
 
     places = np.flatnonzero(objects.ravel() > 0)
@@ -80,9 +87,13 @@ def measure_objects(
     }
     columns["at_edge"] = mean(_at_edge(objects.shape).ravel()[places]) > 0
     if image is not None:
-        bands = np.ma.getdata(image).reshape(objects.size, -1)
-        for band in range(bands.shape[1]):
-            columns["mean_intensity" + (f"_{band}" if bands.shape[1] > 1 else "")] = mean(bands[places, band])
+        values = np.ma.getdata(image).reshape(objects.size, -1)
+        valid = valid_pixels(image)
+        has_data = np.ones(len(places), bool) if valid is None else valid.ravel()[places]
+        share = np.where(mean(has_data) > 0, mean(has_data), np.nan)
+        for place, band in enumerate(range(values.shape[1]) if bands is None else bands):
+            name = "mean_intensity" if bands is None and values.shape[1] == 1 else f"mean_intensity_{band}"
+            columns[name] = mean(np.where(has_data, values[places, place], 0)) / share
     if confidence is not None:
         columns["confidence"] = mean(confidence.ravel()[places])
     return pd.DataFrame(columns)
@@ -117,9 +128,8 @@ def _pixel_steps(geometry: Geometry, centres: Floats) -> Floats:
     if geometry.affine is not None and (geometry.kind == "geotiff" or n_axes == 3):
         sides = geometry.affine[:-1, :-1][:, ::-1]
     steps = np.tile(sides, (len(centres), 1, 1))
-    if geometry.unit == "degree":
-        north, east = geometry.metres_a_degree(geometry.to_world(centres)[:, 1])
-        steps *= np.column_stack([east, north])[:, :, None]
+    if (scales := geometry.ground_scales(geometry.to_world(centres)[:, 1])) is not None:
+        steps *= scales[:, :, None]
     return steps
 
 

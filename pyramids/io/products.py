@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,7 +55,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Products:
-    """Which files to write beside each mask. The fields are arguments of `annotate_files`."""
+    """Which files to write beside each mask. The fields are arguments of `annotate_files`, and the model's bands."""
 
     probabilities: bool = False
     uncertainty: bool = False
@@ -63,6 +63,7 @@ class Products:
     objects: bool = False
     split: bool = False
     min_size: int = 1
+    bands: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         if (self.split or self.min_size > 1) and not (self.polygons or self.objects):
@@ -98,7 +99,7 @@ class Products:
             confidence = None if outcome.uncertainty is None else 1 - in_memory(outcome.uncertainty)
             return (
                 objects,
-                measure_objects(objects, indices, legend, placed, in_memory(outcome.picture), confidence),
+                measure_objects(objects, indices, legend, placed, in_memory(outcome.picture), confidence, self.bands),
                 placed,
             )
 

@@ -1,5 +1,6 @@
 """Where an image's pixels lie. One record goes from the reader to every writer."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from graphmodels.arrays import Array, Floats
 
 _EARTH_RADIUS, _EARTH_ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999e-3  # WGS 84
+_WEB_MERCATOR = 3857
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,23 +69,41 @@ class Geometry:
         assert self.affine is not None
         return _applied(np.linalg.inv(self.affine), points)[:, ::-1]
 
-    def metres_a_degree(self, latitude: Any) -> tuple[Any, Any]:
-        """How long a degree is, northwards and eastwards, for a map whose unit is "degree".
+    def ground_scales(self, y: Floats) -> Floats | None:
+        """``(n, 2)`` the metres on the ground in a unit of x and of y; or None unless those vary much with y.
+
+        They do on a map in degrees, and in Web Mercator.
 
         Args:
-            latitude: In degrees.
+            y: ``(n,)`` world coordinates.
         """
-        squash = 1 - _EARTH_ECCENTRICITY_SQUARED * np.sin(np.radians(latitude)) ** 2
-        across = np.radians(_EARTH_RADIUS) / np.sqrt(squash)
-        return across * (1 - _EARTH_ECCENTRICITY_SQUARED) / squash, across * np.cos(np.radians(latitude))
+        if self.unit != "degree" and self.epsg != _WEB_MERCATOR:
+            return None
+        latitude = np.radians(y) if self.unit == "degree" else np.arctan(np.sinh(y / _EARTH_RADIUS))
+        squash = 1 - _EARTH_ECCENTRICITY_SQUARED * np.sin(latitude) ** 2
+        across = _EARTH_RADIUS / np.sqrt(squash)  # metres a radian
+        east, north = across * np.cos(latitude), across * (1 - _EARTH_ECCENTRICITY_SQUARED) / squash
+        if self.unit == "degree":
+            return np.radians(np.column_stack([east, north]))
+        return np.column_stack([east, north * np.cos(latitude)]) / _EARTH_RADIUS
 
 
-def aligned(values: Array, own: Geometry | None, image: Geometry | None) -> Array:
+def resampled(geometry: Geometry, shape: tuple[int, ...]) -> Geometry:
+    """The geometry of the same extent with another number of pixels."""
+    if geometry.affine is None or sorted(shape) == sorted(geometry.shape):
+        return geometry
+    zooms = np.divide(geometry.shape, shape)[::-1]
+    coarser = np.diag([*zooms, 1.0])
+    coarser[:-1, -1] = (zooms - 1) / 2
+    return dataclasses.replace(geometry, shape=shape, affine=geometry.affine @ coarser)
+
+
+def aligned(values: Array, own: Geometry | None, image: Geometry | None, what: str = "the mask") -> Array:
     """A mask on the image's grid, with its axes flipped or swapped to match. Raises if it lies elsewhere."""
     if own is None or image is None or own.affine is None or image.affine is None or own.kind != image.kind:
         return values
     if own.epsg and image.epsg and own.epsg != image.epsg:
-        raise ValueError(f"the mask is in EPSG:{own.epsg}, but the image is in EPSG:{image.epsg}")
+        raise ValueError(f"{what} is in EPSG:{own.epsg}, but the image is in EPSG:{image.epsg}")
     n_axes = len(image.shape)
     if len(own.shape) != n_axes or np.array_equal(own.affine, np.eye(n_axes + 1)):  # saved with no thought of a place
         return values
@@ -96,7 +116,7 @@ def aligned(values: Array, own: Geometry | None, image: Geometry | None) -> Arra
     is_flipped = steps[np.arange(n_axes), axes] < 0
     expected = np.where(is_flipped, np.take(own.shape, axes) - 1 - corners, corners)
     if len(set(axes)) < n_axes or np.abs(landed[:, axes] - expected).max() >= 0.5:
-        raise ValueError("the mask lies in another place, or on another grid, than its image. Resample it first")
+        raise ValueError(f"{what} lies in another place, or on another grid, than its image. Resample it first")
     return np.flip(np.moveaxis(values, axes.tolist(), range(n_axes)), tuple(np.flatnonzero(is_flipped).tolist()))
 
 

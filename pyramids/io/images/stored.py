@@ -24,14 +24,15 @@ class Stored(NamedTuple):
     is_lossy: bool = False
     nodata: float | None = None
     geometry: Geometry | None = None  # of the whole file, if it is of a kind that can have one
+    has_data: Array | None = None  # where, if the file marks that apart from the values
 
     def picture(self) -> Array:
         """The values as they are shown. Declared no-data is masked."""
         table = self.shades if self.palette is None else self.palette
         shown = self.values if table is None else table[self.values]
-        if self.nodata is None:
+        if self.nodata is None and self.has_data is None:
             return shown
-        missing = self.values == self.nodata
+        missing = self.values == self.nodata if self.has_data is None else ~self.has_data
         if missing.ndim > 2 + self.is_stack:  # a no-data value of 0 must not take out pure red
             missing = missing.all(axis=-1)
         if not missing.any():

@@ -12,7 +12,7 @@ import tifffile
 from graphmodels.arrays import Array
 from pyramids.io.images.geometry import Geometry
 from pyramids.io.images.stored import Stored, grey_ramp, upright
-from pyramids.io.images.tiff_geometry import NODATA_TAG, geometry_of, is_georeferenced
+from pyramids.io.images.tiff_geometry import NODATA_TAG, geometry_of, is_georeferenced, mask_page
 from pyramids.pixels import MAX_PIXELS, check_size
 from pyramids.structure.resampling import Window, relative
 
@@ -27,14 +27,19 @@ def read_tiff(path: Path, window: Window | None = None) -> Stored:
     with tifffile.TiffFile(path) as file:
         parts, shape, axes = _layout(file)
         geometry, page = _geometry(file, parts, shape, axes), parts[0].keyframe
+        mask = mask_page(file, page)
         if window is not None:
             values = np.concatenate([_window_of(each, window) for each in parts[0].pages], axis=-1)
-            return _interpreted(values, page, "YXS")._replace(geometry=geometry)
+            has_data = None if mask is None else _window_of(mask, window)[..., 0] > 0
+            return _interpreted(values, page, "YXS")._replace(geometry=geometry, has_data=has_data)
+        if len(geometry.shape) > 3:
+            raise ValueError(f"its axes are {axes}: it is a series of volumes. Save each as a file of its own")
         check_size(geometry.shape, "it")
         values = parts[0].asarray() if len(parts) == 1 else np.stack([part.asarray() for part in parts])
         if values.shape != shape:
             raise ValueError("some of its planes are missing")
-        return _interpreted(_bands_last(values, axes), page, axes)._replace(geometry=geometry)
+        has_data = None if mask is None else mask.asarray() > 0
+        return _interpreted(_bands_last(values, axes), page, axes)._replace(geometry=geometry, has_data=has_data)
 
 
 def tiff_geometry(path: Path) -> Geometry:

@@ -13,6 +13,8 @@ _SCALE, _TIE_POINTS, _TRANSFORMATION, _RPC = 33550, 33922, 34264, 50844
 _GEO_TAGS = (_SCALE, _TIE_POINTS, _TRANSFORMATION, _RPC, 34735, 34736, 34737)
 _GEOGRAPHIC, _PIXEL_IS_POINT, _USER_DEFINED = 2, 2, 32767
 _MAP_UNITS = {9001: "m", 9002: "ft", 9003: "US ft", 9036: "km"}
+# A file need not give its unit. These are UTM zones, Web Mercator, and Europe's and Britain's grids.
+_IN_METRES = {*range(32601, 32762), *range(25828, 25839), *range(26901, 26924), 3857, 3035, 27700}
 _METRES = {"pm": 1e-12, "Å": 1e-10, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "in": 0.0254}
 _SPELLINGS = {"inch": "in", "pixels": "pixel"} | dict.fromkeys(["um", "micron", "microns", "\\u00B5m", "μm"], "µm")
 _CENTIMETRE, _FINEST_PRINT = 3, 1000  # a resolution unit; dots a centimetre, past which it is a microscope's
@@ -20,7 +22,8 @@ _CENTIMETRE, _FINEST_PRINT = 3, 1000  # a resolution unit; dots a centimetre, pa
 
 def geometry_of(file: Any, page: Any, shape: tuple[int, ...], axes: str) -> Geometry:
     """Of an open ``TiffFile``, given its first page, and the spatial shape and tifffile's axes of its picture."""
-    plain = Geometry(shape, has_depth=len(shape) == 3 and "Z" in axes, has_nodata=NODATA_TAG in page.tags)
+    has_nodata = NODATA_TAG in page.tags or mask_page(file, page) is not None
+    plain = Geometry(shape, has_depth=len(shape) == 3 and "Z" in axes, has_nodata=has_nodata)
     if is_georeferenced(page):
         return _of_map(plain, page)
     sizes = _pixel_sizes(page)
@@ -33,6 +36,13 @@ def geometry_of(file: Any, page: Any, shape: tuple[int, ...], axes: str) -> Geom
     else:
         return dataclasses.replace(plain, has_depth=plain.has_depth and file.is_shaped)
     return found if found.spacing or found.has_depth else plain
+
+
+def mask_page(file: Any, page: Any) -> Any:
+    """The page in which GDAL marks the pixels that have data, if there is one."""
+    others = file.pages[1:3] if is_georeferenced(page) else ()
+    masks = (other.aspage() for other in others)
+    return next((mask for mask in masks if mask.is_mask and mask.shaped[2:4] == page.shaped[2:4]), None)
 
 
 def is_georeferenced(page: Any) -> bool:
@@ -78,7 +88,7 @@ def _of_map(plain: Geometry, page: Any) -> Geometry:
         affine = affine @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
     is_geographic = keys.get("GTModelTypeGeoKey") == _GEOGRAPHIC
     code = int(keys.get("GeographicTypeGeoKey" if is_geographic else "ProjectedCSTypeGeoKey", _USER_DEFINED))
-    unit = _MAP_UNITS.get(int(keys.get("ProjLinearUnitsGeoKey", 9001)), "map unit") if keys else "map unit"
+    unit = _MAP_UNITS.get(int(keys.get("ProjLinearUnitsGeoKey", 0)), "m" if code in _IN_METRES else "map unit")
     return dataclasses.replace(
         found,
         affine=affine,

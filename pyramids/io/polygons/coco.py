@@ -35,12 +35,14 @@ class Coco:
             if annotation["category_id"] not in self.names:
                 raise ValueError(f"category {annotation['category_id']} is not among its categories")
             name, outline = self.names[annotation["category_id"]], annotation.get("segmentation")
-            if not outline:
+            if not outline or not any(outline):
                 raise ValueError(f"{entry['file_name']} has a box with no outline. Export it as segmentation")
             if isinstance(outline, dict):
                 shapes.append(Shape(name, bitmap=functools.partial(_decoded, outline)))
             else:
-                shapes.append(Shape(name, _with_holes([points_of(np.reshape(ring, (-1, 2))) for ring in outline])))
+                shapes.append(
+                    Shape(name, _with_holes([points_of(np.reshape(ring, (-1, 2))) for ring in outline if ring]))
+                )
         size = (entry["height"], entry["width"]) if entry.get("height") else None
         return Outlines(smaller_on_top(shapes), True, {name: id for id, name in self.names.items()}, size)
 

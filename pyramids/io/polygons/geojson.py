@@ -1,6 +1,5 @@
 """GeoJSON: QuPath's, in pixels, and a GIS's, in the coordinates of a GeoTIFF."""
 
-import logging
 import re
 from collections.abc import Callable
 from typing import Any
@@ -12,25 +11,22 @@ from pyramids.io.images.geometry import Geometry
 from pyramids.io.polygons.shapes import Outlines, Shape, points_of, smaller_on_top, thick_line
 
 LONGITUDE_AND_LATITUDE = 4326
-_CLASS_PROPERTIES = ("classification", "class", "class_name", "classname", "label", "category", "name", "class_id")
+_CLASS_PROPERTIES = ("classification", "class", "class_name", "classname", "label", "category", "class_id")
 _NOT_CLASSES = ("id", "fid", "objectid", "objecttype", "object_type", "islocked", "color", "measurements")
 _THINNEST = 1.5  # pixels: a point or a line then covers at least one
 
-log = logging.getLogger("pyramids")
 
-
-def read_geojson(document: Any, geometry: Geometry, class_property: str | None) -> Outlines:
-    """From a feature, a list of them, or a collection."""
+def read_geojson(document: Any, geometry: Geometry, class_property: str | None, has_background: bool) -> Outlines:
+    """From a feature, a list of them, or a collection. On a background, features with no class are "object"."""
     features = document if isinstance(document, list) else document.get("features", [document])
     features = [each for each in features if each.get("geometry")]
     properties = [each.get("properties") or {} for each in features]
     is_qupath = any({"objectType", "object_type"} & each.keys() for each in properties)
-    key = class_property or _class_property(properties)
-    labels = [_label(each.get(key)) if key else "object" for each in properties]
-    if labels and not any(label is not None for label in labels):
+    key = class_property or _class_property(properties, is_qupath)
+    unclassified = "object" if has_background or not is_qupath else None
+    labels = [_label(each.get(key)) if key else unclassified for each in properties]
+    if key and labels and not any(label is not None for label in labels):
         raise ValueError(f"no feature has the property {key!r}")
-    if None in labels:
-        log.warning("Polygons with no %s are left out: %d.", key, labels.count(None))
     if not all(isinstance(label, int | None) for label in labels):
         labels = [label if label is None else str(label) for label in labels]
 
@@ -52,13 +48,17 @@ def read_geojson(document: Any, geometry: Geometry, class_property: str | None) 
         corner = geometry.to_world(shapes[0].parts[0][0][:1, ::-1])
         if (np.abs(corner) <= (180, 90)).all():  # which is what GeoJSON means where it names no system
             _check_system(LONGITUDE_AND_LATITUDE, geometry)
-    return Outlines(smaller_on_top(shapes), fills_background=False)
+            if geometry.unit != "degree":
+                raise ValueError("it seems to be in degrees. Export it in the image's own coordinate system")
+    return Outlines(smaller_on_top(shapes), fills_background=False, n_left_out=labels.count(None))
 
 
-def _class_property(properties: list[dict[str, Any]]) -> str | None:
+def _class_property(properties: list[dict[str, Any]], is_qupath: bool) -> str | None:
     keys = {key.lower(): key for each in properties for key, value in each.items() if value is not None}
     if usual := next((keys[name] for name in _CLASS_PROPERTIES if name in keys), None):
         return usual
+    if is_qupath:
+        return keys.get("name")
     others = [key for lower, key in keys.items() if lower not in _NOT_CLASSES]
     if len(others) > 1:
         raise ValueError(

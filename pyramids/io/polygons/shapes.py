@@ -69,12 +69,14 @@ class Outlines(NamedTuple):
         fills_background: Whether, in this format, what no shape covers is usually background.
         ids: The format's own id for each class's name, if it has any.
         size: The rows and columns of the image that they were drawn on, if the file says.
+        n_left_out: The shapes that have no class.
     """
 
     shapes: list[Shape]
     fills_background: bool
     ids: dict[str, int] | None = None
     size: tuple[int, int] | None = None
+    n_left_out: int = 0
 
 
 def inside(rings: Sequence[Floats], box: Window) -> Bools:

@@ -180,7 +180,7 @@ def _read(polygons: Polygons, document: Any, geometry: Geometry | None) -> Outli
     if geometry is None:
         raise ValueError("it does not give its image's size. Use pyr.Polygons(path, image)")
     if kind == "geojson":
-        return read_geojson(document, geometry, polygons.class_property)
+        return read_geojson(document, geometry, polygons.class_property, polygons.uncovered == "background")
     from pyramids.io.polygons.yolo import read_yolo
 
     return read_yolo(Path(polygons.path), geometry.shape)
@@ -221,6 +221,8 @@ def _parsed(path: Path, version: int) -> Any:
 def _naming(path: Path) -> Iterator[None]:
     try:
         yield
+    except json.JSONDecodeError as error:
+        raise FormatError(f"{path} is not valid JSON: {error}.") from error
     except KeyError as error:
         raise FormatError(f"{path}: an entry lacks {error}.") from error
     except (ValueError, TypeError, IndexError, AttributeError) as error:
