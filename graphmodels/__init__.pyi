@@ -4,6 +4,8 @@ from .errors import ImpossibleError as ImpossibleError
 from .errors import NotApplicableError as NotApplicableError
 from .errors import TooLargeError as TooLargeError
 from .hmm2d.model import SpatialHMM as SpatialHMM
+from .inference.alternatives import k_best as k_best
+from .inference.alternatives import max_marginals as max_marginals
 from .inference.auto.solver import Auto as Auto
 from .inference.comparison import Comparison as Comparison
 from .inference.comparison import compare as compare
@@ -23,7 +25,10 @@ from .inference.local.gibbs import Gibbs as Gibbs
 from .inference.local.icm import ICM as ICM
 from .inference.messages.lbp import LBP as LBP
 from .inference.messages.mean_field import MeanField as MeanField
+from .inference.messages.stepping import Messages as Messages
 from .inference.messages.trws import TRWS as TRWS
+from .inference.partition.bracket import LogZ as LogZ
+from .inference.partition.bracket import log_z as log_z
 from .inference.protocol import Beliefs as Beliefs
 from .inference.protocol import Draws as Draws
 from .inference.protocol import MarginalMapSolver as MarginalMapSolver
@@ -52,6 +57,16 @@ from .io.uai.writer import write_uai_result as write_uai_result
 from .learning.adam import Adam as Adam
 from .learning.fit import learn as learn
 from .learning.parameters import Parameters as Parameters
+from .model.breakdown import Breakdown as Breakdown
+from .model.counts import AllDifferent as AllDifferent
+from .model.counts import AtLeast as AtLeast
+from .model.counts import AtMost as AtMost
+from .model.counts import Clause as Clause
+from .model.counts import Count as Count
+from .model.counts import Exactly as Exactly
+from .model.counts import LabelCost as LabelCost
+from .model.counts import Parity as Parity
+from .model.counts import RobustPn as RobustPn
 from .model.factors import Group as Group
 from .model.factors import Potts as Potts
 from .model.factors import Table as Table
@@ -59,5 +74,8 @@ from .model.factors import TruncatedDistance as TruncatedDistance
 from .model.factors import Unary as Unary
 from .model.graph import FactorGraph as FactorGraph
 from .model.packed import Packed as Packed
+from .model.spins import ising as ising
+from .model.spins import qubo as qubo
+from .model.structured import Structured as Structured
 from .model.variables import grid_edges as grid_edges
 from .queries import Inference as Inference

@@ -13,11 +13,11 @@ from graphmodels.display import colours
 from graphmodels.inference.results import Solution
 from graphmodels.model.graph import FactorGraph
 
-_MOST_FACTORS = 5000
+_MOST_FACTORS, _MOST_NAMES = 5000, 80
 
 
 def factor_graph(graph: FactorGraph, positions: Array | None = None, *, ax: Any = None) -> Any:
-    """Draw a factor graph: circles for variables, and squares coloured by group for factors.
+    """Draw a factor graph: circles or names for variables, and squares coloured by group for factors.
 
     Args:
         graph: Of up to 5,000 factors.
@@ -37,26 +37,30 @@ def factor_graph(graph: FactorGraph, positions: Array | None = None, *, ax: Any 
     """
     if graph.n_factors + graph.n_variables > 2 * _MOST_FACTORS or graph.n_factors > _MOST_FACTORS:
         raise ValueError(f"{graph.n_factors:,} factors are too many to see. Draw a graph of a small crop.")
-    ax = axes(ax)
+    is_named = graph.variables.names is not None and graph.n_variables <= _MOST_NAMES
+    side = float(np.clip(1.7 * np.sqrt(graph.n_variables), 4.8, 13))  # inches, so that names have room
+    ax = plt.subplots(figsize=(1.3 * side, side), layout="constrained")[1] if ax is None and is_named else axes(ax)
     places = _layout(graph) if positions is None else np.asarray(positions, float)
     spacing = max(np.ptp(places, axis=0).max(), 1) / np.sqrt(len(places))
     size = min(500, 9000 / len(places))
     for turn, ((name, group), colour) in enumerate(zip(graph.groups.items(), colours(len(graph.groups)) / 255)):
-        if group.arity and len(group):
-            ends = places[group.scopes]
-            nudge = spacing * (0.32 if group.arity == 1 else 0.0) * np.array([np.cos(turn + 0.8), np.sin(turn + 0.8)])
-            centres = ends.mean(axis=1) + nudge
-            spokes = np.stack([ends, np.broadcast_to(centres[:, None], ends.shape)], axis=2)
-            ax.add_collection(LineCollection(list(spokes.reshape(-1, 2, 2)), colors=[colour], zorder=1))
+        if ends := [places[scope] for scope in group.scopes if len(scope)]:
+            nudge = 0.32 * spacing * np.array([np.cos(turn + 0.8), np.sin(turn + 0.8)])
+            centres = np.array([each.mean(axis=0) + nudge * (len(each) == 1) for each in ends])
+            spokes = [(end, centre) for each, centre in zip(ends, centres) for end in each]
+            ax.add_collection(LineCollection(spokes, colors=[colour], zorder=1))
             ax.scatter(*centres.T, s=size / 6, marker="s", color=colour, label=plain(name), zorder=2)
-    ax.scatter(*places.T, s=size, facecolor="white", edgecolor="black", zorder=3)
-    for index, place in enumerate(places if len(places) <= 40 else []):
-        inside = graph.variables.names is None
-        ax.annotate(
-            plain(graph.variables.name(index)), place, (0, 0 if inside else -19), textcoords="offset points",
-            ha="center", va="center", fontsize=8 if inside else 10, zorder=4,
-        )  # fmt: skip
-    ax.set(aspect="equal", xmargin=0.15, ymargin=0.2)
+    if is_named:
+        for name, place in zip(graph.variables.names or (), places):
+            outline = {"boxstyle": "round,pad=0.3,rounding_size=0.8", "facecolor": "white", "linewidth": 0.8}
+            ax.text(*place, plain(name), ha="center", va="center", fontsize=8, zorder=4, bbox=outline)
+        ax.update_datalim(places)
+    else:
+        ax.scatter(*places.T, s=size, facecolor="white", edgecolor="black", zorder=3)
+        for index, place in enumerate(places if len(places) <= 40 else []):
+            ax.text(*place, str(index), ha="center", va="center", fontsize=8, zorder=4)
+    ax.set(aspect="auto" if is_named else "equal", xmargin=0.1, ymargin=0.1)
+    ax.autoscale_view()
     ax.set_axis_off()
     side_legend(ax)
     return ax
@@ -196,7 +200,9 @@ def _layout(graph: FactorGraph) -> Array:
         return np.column_stack([columns, -rows]).astype(float)
     network = nx.empty_graph(graph.n_variables)
     for group in graph.groups.values():
-        for scope in group.scopes.tolist() if group.arity > 1 else []:
-            nx.add_cycle(network, scope)
+        for scope in group.scopes if group.arity > 1 else []:
+            nx.add_cycle(network, scope.tolist())
     places = nx.spring_layout(network, seed=0)
+    if 2 < len(network) <= _MOST_NAMES and nx.is_connected(network):  # spreads them more evenly
+        places = nx.kamada_kawai_layout(network, pos=places)
     return np.array([places[index] for index in range(graph.n_variables)])

@@ -15,6 +15,7 @@ from graphmodels.inference.results import Marginals, Samples, Solution
 from graphmodels.inference.run import Callback, Run
 from graphmodels.model.factors import Table
 from graphmodels.model.graph import FactorGraph, Labelling
+from graphmodels.model.structured import Structured
 
 SOLVERS = {
     "auto": "auto.solver.Auto",
@@ -43,7 +44,7 @@ def solve(
     solver: SolverLike = "auto",
     *,
     evidence: Labelling | None = None,
-    init: Labelling | None = None,
+    init: Labelling | Solution | None = None,
     seed: int | None = 0,
     time_limit: float | None = None,
     callback: Callback | None = None,
@@ -54,7 +55,7 @@ def solve(
         graph: A `FactorGraph`, or a discrete pgmpy model.
         solver: A name, or a solver with its settings, such as ``TRWS(max_iter=50)``.
         evidence: ``{variable: state}``, or a labelling with -1 where nothing is observed.
-        init: Labels to start from. The result is never worse than they are.
+        init: Labels or a `Solution` to start from. The result is never worse than they are.
         seed: The same seed gives the same result, on any number of threads.
         time_limit: Seconds, checked between iterations.
         callback: Called with a `Step` after each iteration. Returning True stops the run.
@@ -74,7 +75,8 @@ def solve(
         ([0, 0], 1.0, True)
     """
     solver = get_solver(solver, "minimise")
-    run = Run(as_graph(graph, evidence), init=init, seed=seed, time_limit=time_limit, callback=callback)
+    graph = as_graph(graph, evidence)
+    run = Run(graph, init=init, seed=seed, time_limit=time_limit, callback=callback, minimising=True)
     if run.init is not None:
         allowed = run.feasible_near(run.init, briefly=True)
         if run.graph.packed.energy(allowed) < math.inf:
@@ -84,7 +86,7 @@ def solve(
         run.find_allowed()
     run.end_iteration()
     return Solution(
-        labels=run.start.astype(np.int64).reshape(run.graph.shape),
+        labels=run.start[: graph.n_variables].astype(np.int64).reshape(graph.shape),
         energy=run.energy,
         lower_bound=run.energy if run.proved else min(run.lower_bound, run.energy),
         exact=run.proved,
@@ -97,7 +99,7 @@ def marginals(
     solver: SolverLike = "auto",
     *,
     evidence: Labelling | None = None,
-    init: Labelling | None = None,
+    init: Labelling | Solution | None = None,
     seed: int | None = 0,
     time_limit: float | None = None,
     callback: Callback | None = None,
@@ -113,7 +115,7 @@ def marginals(
         seed: The same seed gives the same result, on any number of threads.
         time_limit: Seconds, checked between iterations.
         callback: Called with a `Step` after each iteration. Returning True stops the run.
-        factors: Also find the distribution over each factor's variables.
+        factors: Also find the distribution over each factor's variables, unless it is `Structured`.
 
     Returns:
         The ``(*graph.shape, K)`` probabilities, and log Z.
@@ -140,8 +142,10 @@ def marginals(
     )
     beliefs = solver.marginalise(run)
     run.end_iteration()
-    tables = dict(beliefs.factors or {})
+    tables = {name: table for name, table in (beliefs.factors or {}).items() if name in graph.groups}
     for name, group in graph.groups.items() if factors else ():
+        if isinstance(group, Structured):
+            continue
         if group.arity == 0:
             tables[name] = np.ones(len(group))
         elif group.arity == 1:
@@ -149,7 +153,7 @@ def marginals(
         elif name not in tables:
             raise NotApplicableError(f"{solver_name(solver)} gives no factor marginals. Use 'exact' or 'lbp'.")
     return Marginals(
-        probabilities=beliefs.probabilities.reshape(*graph.shape, -1),
+        probabilities=run.shown_rows(beliefs.probabilities),
         log_z=float(beliefs.log_z),
         log_z_kind=beliefs.log_z_kind,
         factors=tables,
@@ -163,7 +167,7 @@ def sample(
     solver: SolverLike = "auto",
     *,
     evidence: Labelling | None = None,
-    init: Labelling | None = None,
+    init: Labelling | Solution | None = None,
     seed: int | None = 0,
     time_limit: float | None = None,
     callback: Callback | None = None,
@@ -203,7 +207,9 @@ def sample(
     labels, chain, r_hat = solver.draw(run, n)
     run.end_iteration()
     report = _report(run, solver, r_hat < MIXED and len(labels) == n)
-    return Samples(labels=labels.reshape(-1, *run.graph.shape), chain=chain, r_hat=r_hat, **report)
+    return Samples(
+        labels=labels[:, : run.asked.n_variables].reshape(-1, *run.asked.shape), chain=chain, r_hat=r_hat, **report
+    )
 
 
 def joint(
@@ -273,8 +279,9 @@ def marginal_map(
     """
     graph, variables = as_graph(graph, evidence), list(variables)
     indices = graph.variables.scopes([variables])[0]
-    chosen = np.isin(np.arange(graph.n_variables), indices)
-    labels = get_solver(solver, "maximise_marginal").maximise_marginal(Run(graph), chosen)
+    run = Run(graph)
+    chosen = np.isin(np.arange(run.graph.n_variables), indices)
+    labels = get_solver(solver, "maximise_marginal").maximise_marginal(run, chosen)
     return {name: graph.variables.state_names(index)[labels[index]] for name, index in zip(variables, indices)}
 
 
@@ -365,5 +372,5 @@ def _report(run: Run, solver: Solver, converged: bool) -> dict[str, Any]:
         "iterations": len(run.history),
         "seconds": run.seconds,
         "history": tuple(run.history),
-        "variables": run.graph.variables,
+        "variables": run.asked.variables,
     }

@@ -14,8 +14,10 @@ from numpy.typing import ArrayLike
 from graphmodels.arrays import Bools, Floats, Ints
 from graphmodels.compiled import in_threads
 from graphmodels.inference.common import constraints
+from graphmodels.inference.common.hidden import complete
 from graphmodels.inference.common.schedule import Schedule, plan_schedule
-from graphmodels.inference.results import Step
+from graphmodels.inference.results import Solution, Step
+from graphmodels.model.expansion import expanded
 from graphmodels.model.graph import FactorGraph, Labelling
 from graphmodels.model.packed import Packed, pack
 
@@ -43,14 +45,16 @@ class Run:
 
     Args:
         graph: The graph, with any evidence applied.
-        init: Labels to start from, in the graph's shape or as ``{variable: state}``.
+        init: Labels to start from, in the graph's shape, as ``{variable: state}``, or as a `Solution`.
         seed: The same seed gives the same result, on any number of threads.
         time_limit: Seconds, checked between iterations.
         callback: Called with a `Step` after each iteration. Returning True stops the run.
         wants_factors: Whether factor marginals are asked for.
         reports_energy: Whether the history records energies and bounds.
+        minimising: Whether only the least energy matters.
 
     Attributes:
+        asked: The graph as it was given.
         history: One `Step` for each finished iteration.
         used: The names of the stages that have run.
 
@@ -68,24 +72,30 @@ class Run:
         self,
         graph: FactorGraph,
         *,
-        init: Labelling | None = None,
+        init: Labelling | Solution | None = None,
         seed: int | None = 0,
         time_limit: float | None = None,
         callback: Callback | None = None,
         wants_factors: bool = False,
         reports_energy: bool = True,
+        minimising: bool = False,
     ) -> None:
         if time_limit is not None and not time_limit >= 0:
             raise ValueError(f"time_limit must be a number of seconds, not {time_limit}.")
         self._began = time.perf_counter()
-        self.graph, self.wants_factors = graph, wants_factors
+        self.asked, self.wants_factors, self._minimising = graph, wants_factors, minimising
         self.time_limit = None if time_limit == math.inf else time_limit
-        self.init = None if init is None else graph.variables.labels(init)
+        self.init = None if init is None else self._with_hidden(graph.variables.labels(_labelling(init)))
         self.history: list[Step] = []
         self.used: list[str] = []
         self._progress = _Progress()
         self._stage_name: str | None = None
         self._seed, self._callback, self._reports_energy = seed, callback, reports_energy
+
+    @functools.cached_property
+    def graph(self) -> FactorGraph:
+        """The graph to solve, with any structured factors written as tables. Their hidden variables come last."""
+        return expanded(self.asked, self._minimising)
 
     def stage(self, name: str) -> "Run":
         """The run to hand to another solver. ``name`` is listed in the result once that solver iterates.
@@ -217,7 +227,8 @@ class Run:
             Flat labels, which still break a constraint if the search failed.
         """
         work = constraints.BRIEF_SEARCH if briefly else constraints.FULL_SEARCH
-        return constraints.search(self.packed, wanted.astype(np.int32), work, lambda: self.out_of_time)
+        start = complete(self.graph, wanted.astype(np.int32))
+        return complete(self.graph, constraints.search(self.packed, start, work, lambda: self.out_of_time))
 
     @property
     def seconds(self) -> float:
@@ -284,11 +295,22 @@ class Run:
         Returns:
             Their energy.
         """
-        flat = self.graph.variables.labels(labels)
+        flat = complete(self.graph, self.graph.variables.labels(labels))
         energy = self.graph.packed.energy(flat)
         if energy < self.energy or self.labels is None:
             self._progress.labels, self._progress.energy = flat, energy
         return energy
+
+    def shown_rows(self, rows: Floats) -> Floats:
+        """Values by state for the graph as it was given: without hidden variables, and in its shape.
+
+        Args:
+            rows: ``(n_variables, K)``.
+        """
+        return rows[: self.asked.n_variables, : self.asked.variables.most_states].reshape(*self.asked.shape, -1)
+
+    def _with_hidden(self, labels: Ints) -> Ints:
+        return complete(self.graph, np.pad(labels, (0, self.graph.n_variables - len(labels))))
 
     def less_rounding(self, value: float) -> float:
         """The lower bound ``value``, less its rounding error where huge finite costs make that matter.
@@ -313,6 +335,12 @@ class Run:
             value: The bound.
         """
         self._progress.lower_bound = max(self.lower_bound, value)
+
+
+def _labelling(init: Labelling | Solution) -> Labelling:
+    if not isinstance(init, Solution):
+        return init
+    return init.labels if init.variables.names is None else init.assignment
 
 
 def check_possible(run: Run, probabilities: Floats) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from graphmodels.model.expansion import expanded
 from graphmodels.model.factor_lists import group_by_shape, merged_tables
 from graphmodels.model.factors import Group, Potts, Unary
 from graphmodels.model.graph import FactorGraph
@@ -94,6 +95,7 @@ def to_networkx(graph: FactorGraph) -> nx.Graph:
         >>> gm.to_networkx(graph).edges[0, 1]["costs"].tolist()
         [[0.0, 1.0], [1.0, 0.0]]
     """
+    graph = expanded(graph)
     network, variables = nx.Graph(), graph.variables
     for scope, costs in merged_tables(graph).items():
         names = tuple(map(variables.name, scope))

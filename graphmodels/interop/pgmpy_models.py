@@ -8,6 +8,7 @@ import numpy as np
 from graphmodels.arrays import Floats
 from graphmodels.errors import ImpossibleError, NotApplicableError
 from graphmodels.model.conditionals import Conditional, bayesian_network, table_shape
+from graphmodels.model.expansion import expanded
 from graphmodels.model.factor_lists import group_by_shape, merged_tables
 from graphmodels.model.factors import costs_of
 from graphmodels.model.graph import FactorGraph
@@ -117,7 +118,7 @@ def to_pgmpy(graph: FactorGraph) -> Any:
     Factors over the same variables are merged, and each is scaled so that its largest entry is 1.
 
     Args:
-        graph: Any factor graph.
+        graph: Any factor graph. Large structured factors bring their hidden variables.
 
     Returns:
         A ``DiscreteMarkovNetwork``.
@@ -132,7 +133,7 @@ def to_pgmpy(graph: FactorGraph) -> Any:
         >>> gm.to_pgmpy(graph).factors[0].values.round(2).tolist()
         [1.0, 0.25]
     """
-    return export(graph)[0]
+    return export(expanded(graph))[0]
 
 
 def export(graph: FactorGraph) -> tuple[Any, float]:

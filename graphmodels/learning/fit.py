@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphmodels.arrays import Floats, Ints, check_counts
+from graphmodels.errors import NotApplicableError
 from graphmodels.inference.driver import as_graph
 from graphmodels.inference.protocol import SolverLike
 from graphmodels.learning import losses
@@ -88,6 +89,8 @@ def learn(
     check_counts(max_iter=max_iter, batch_size=1 if batch_size is None else batch_size)
     rows: Any = labels
     data = _examples(graphs, [row for _, row in rows.iterrows()] if is_frame(rows) else list(rows))
+    if any(graph.is_structured for graph, _ in data):
+        raise NotApplicableError("learn takes tables and distances, and no structured factors.")
     if weights is None:
         weights = list(dict.fromkeys(name for graph, _ in data for name in graph.groups if name not in tables))
     start = initial_parameters([graph for graph, _ in data], list(weights), list(tables))

@@ -1,8 +1,9 @@
 """Groups of factors. A group is a few arrays, however many factors it holds."""
 
 import copy
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from graphmodels.model.labelled import (
     has_labels,
     is_frame,
     is_series,
+    listing,
     rows_by_name,
     split_labels,
 )
@@ -48,7 +50,7 @@ class Lookup(NamedTuple):
 
 
 class Group:
-    """The base class of `Unary`, `Potts`, `TruncatedDistance` and `Table`: many factors of one kind and arity.
+    """The base class of `Unary`, `Potts`, `TruncatedDistance`, `Table` and `Structured`: many factors of one kind.
 
     Dicts and pandas objects are aligned by their labels. A group that is taken from one graph into another keeps
     its variables and states by name. Call the methods on a group from ``graph.groups``, which knows its variables.
@@ -149,6 +151,25 @@ class Group:
             A weighted cost for each of those factors.
         """
         return weigh(self.lookup.values[self.entries(labels, rows)], scale * self.weights[rows])
+
+    def touching(self, variable: int, axis: int | None = None) -> Ints:
+        """The indices of the factors that have a variable.
+
+        Args:
+            variable: Its flat index.
+            axis: If given, only at this position in their scope.
+        """
+        return np.flatnonzero(
+            (self.scopes[:, slice(None) if axis is None else [axis][: self.arity - axis]] == variable).any(axis=1)
+        )
+
+    def __repr__(self) -> str:
+        if self._variables is None:
+            return f"<{type(self).__name__}, in no graph yet>"
+        name = self._variables.name
+        scopes = [f"({listing([name(member) for member in scope.tolist()])})" for scope in self.scopes[:3]]
+        listed = ", ".join([*scopes, *["..."] * (len(self) > 3)])
+        return f"<{type(self).__name__} of {len(self):,} factor{'s' * (len(self) != 1)}: {listed}>"
 
     def raw_tables(self) -> Floats:
         """A read-only ``(F, K1, K2, ...)`` view of the costs before weighting. Nothing is copied."""
@@ -407,6 +428,8 @@ class Table(_ListedCosts):
         (1.0, inf)
     """
 
+    _function: Callable[..., float] | None = None
+
     def __init__(self, scopes: Any, costs: ArrayLike, weights: ArrayLike = 1.0) -> None:
         super().__init__(scopes, weights)
         self._set_costs(costs)
@@ -445,6 +468,25 @@ class Table(_ListedCosts):
             return cls.from_probabilities([scope], probabilities)
         raise ValueError("Give either costs or probabilities.")
 
+    @staticmethod
+    def from_function(scopes: Any, function: Callable[..., float], weights: ArrayLike = 1.0) -> "Table":
+        """Make the group from a Python function, which is called for each combination once the group is in a graph.
+
+        Args:
+            scopes: ``(F, arity)`` variables.
+            function: From one state for each variable, by name if they have names, to a cost. +inf forbids.
+            weights: A scalar, or one weight a factor.
+
+        Examples:
+            >>> import graphmodels as gm
+            >>> gap = gm.Table.from_function([("a", "b")], lambda a, b: abs(a - b))
+            >>> gm.FactorGraph({"a": [10, 20], "b": [12, 30]}, [gap]).energy({"a": 20, "b": 12})
+            8.0
+        """
+        table = Table(scopes, (), weights)
+        table._function = function
+        return table
+
     def with_costs(self, costs: ArrayLike) -> Self:
         """Replace the costs, and keep the scopes and weights.
 
@@ -465,6 +507,8 @@ class Table(_ListedCosts):
 
     def _find(self, variables: Variables) -> Ints:
         scopes = super()._find(variables)
+        if self._function is not None and len(scopes):
+            self.costs, self._function = _tabulated(self._function, variables, scopes), None
         return scopes.reshape(0, self.costs.ndim) if scopes.shape == (0, 0) else scopes
 
     def _lay_out(self, variables: Variables) -> Lookup:
@@ -509,6 +553,18 @@ def costs_of(probabilities: ArrayLike) -> Floats:
         if wrong.any():
             raise ValueError(f"The probabilities hold {fault}, first at {np.argwhere(wrong)[0].tolist()}.")
     return negative_log(array)
+
+
+def _tabulated(function: Callable[..., float], variables: Variables, scopes: Ints) -> Floats:
+    """One table if all the scopes have the same states, and otherwise one for each."""
+    states = [tuple(map(variables.state_names, scope)) for scope in scopes.tolist()]
+    if len({tuple(map(len, axes)) for axes in states}) > 1:
+        raise ValueError("The tables of a group have one shape. Put scopes with other numbers of states in another.")
+    tables = {
+        axes: np.reshape([function(*each) for each in itertools.product(*axes)], tuple(map(len, axes)))
+        for axes in dict.fromkeys(states)
+    }
+    return checked_costs(tables[states[0]] if len(tables) == 1 else [tables[axes] for axes in states], "costs")
 
 
 def _costs_keeping_labels(probabilities: Any) -> Any:

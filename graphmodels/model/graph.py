@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Ints
 from graphmodels.display import html_table
+from graphmodels.errors import NotApplicableError
 from graphmodels.model.factors import Group, Unary, checked_costs
 from graphmodels.model.graph_format import GRAPH_FORMAT, graph_content
 from graphmodels.model.labelled import as_mapping, is_series
 from graphmodels.model.packed import Packed, pack
+from graphmodels.model.structured import Structured
 from graphmodels.model.variables import Variables
 
 Labelling = ArrayLike | Mapping[Any, Any]
@@ -30,7 +32,7 @@ class FactorGraph:
     Args:
         variables: An array with each variable's number of states, in the shape that labellings should
             have; or ``{name: states}``, where states is a list of names or a count.
-        groups: ``{name: group}`` of `Unary`, `Potts`, `TruncatedDistance` and `Table`, or a list of them.
+        groups: ``{name: group}`` of `Unary`, `Potts`, `Table`, `Count` and so on, or a list of them.
         weights: ``{name: multiplier}`` for whole groups. The default is 1.
 
     References:
@@ -61,6 +63,12 @@ class FactorGraph:
         self._groups = self._bind(groups)
         self._weights = dict.fromkeys(self._groups, 1.0) | self._checked_weights(as_mapping(weights))
         self.wiring_cache: dict[str, Any] = {}  # shared by graphs whose factors join the same variables
+        self.expansions: dict[bool, FactorGraph] = {}  # of its structured factors, for minimising or not
+
+    @property
+    def is_structured(self) -> bool:
+        """Whether any group is `Structured`."""
+        return any(isinstance(group, Structured) for group in self._groups.values())
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -138,8 +146,7 @@ class FactorGraph:
         index, flat = self.variables.index(variable), self.variables.labels(labels)
         costs = {name: np.zeros(self.variables.cardinalities[index]) for name in self._groups}
         for name, group in self._groups.items():
-            scopes = group.scopes if axis is None else group.scopes[:, axis : axis + 1]
-            touching = np.flatnonzero((scopes == index).any(axis=1))
+            touching = group.touching(index, axis)
             for state in range(len(costs[name])):
                 flat[index] = state
                 costs[name][state] = group.factor_costs(flat, self._weights[name], touching).sum()
@@ -170,6 +177,30 @@ class FactorGraph:
         merged = self._groups | self._bind({**as_mapping(groups), **named})
         return self._derive(merged, dict.fromkeys(merged, 1.0) | self._weights)
 
+    def with_variables(self, variables: ArrayLike | Mapping[Any, Any]) -> "FactorGraph":
+        """Add variables, after those that are there. No factor has them yet.
+
+        Args:
+            variables: ``{name: states}`` on a named graph. Otherwise their numbers of states; a grid then becomes flat.
+
+        Returns:
+            A new graph.
+
+        Examples:
+            >>> import graphmodels as gm
+            >>> gm.FactorGraph({"rain": 2}).with_variables({"wet": ["no", "yes"]}).n_variables
+            2
+        """
+        return FactorGraph(self.variables.extended(variables), self._groups, self._weights)
+
+    def free_name(self, wanted: str) -> str:
+        """A name that no group has.
+
+        Args:
+            wanted: The name to give, or to add plus signs to.
+        """
+        return self.free_name(wanted + "+") if wanted in self._groups else wanted
+
     def without(self, *names: str) -> "FactorGraph":
         """Remove groups.
 
@@ -190,6 +221,7 @@ class FactorGraph:
 
         Args:
             evidence: ``{variable: state}``, or state indices in the graph's shape with -1 where nothing is known.
+                In place of a state, a list or ``{state: likelihood}`` is soft evidence, which multiplies its odds.
 
         Returns:
             The conditioned graph.
@@ -200,6 +232,9 @@ class FactorGraph:
             >>> graph.condition({"rain": "yes"}).energy({"rain": "no"})
             inf
         """
+        if isinstance(evidence, Mapping) and (soft := {name: row for name, row in evidence.items() if _is_soft(row)}):
+            graph = self.with_groups({self.free_name("soft evidence"): Unary.from_probabilities(soft)})
+            return graph.condition({name: state for name, state in evidence.items() if name not in soft})
         states = self.variables.labels(evidence, partial=True)
         observed = np.flatnonzero(states >= 0)
         if not len(observed):
@@ -207,10 +242,7 @@ class FactorGraph:
         width = self.variables.cardinalities[observed].max()
         clamps = Unary(np.where(np.arange(width) == states[observed, None], 0.0, np.inf))
         clamps.scopes = observed[:, None]
-        name = "evidence"
-        while name in self._groups:
-            name += "+"
-        return self.with_groups({name: clamps})
+        return self.with_groups({self.free_name("evidence"): clamps})
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the graph, with its names, groups and weights, to a file that `load` reads.
@@ -222,7 +254,9 @@ class FactorGraph:
 
     @functools.cached_property
     def packed(self) -> Packed:
-        """The graph as the flat arrays that kernels read."""
+        """The graph as the flat arrays that kernels read. With structured factors, see ``run.packed``."""
+        if self.is_structured:
+            raise NotApplicableError("A graph with structured factors has no one packed form.")
         return pack(self.variables, self._groups, self._weights, self.wiring_cache)
 
     def __repr__(self) -> str:
@@ -260,8 +294,15 @@ class FactorGraph:
     def _derive(self, groups: dict[str, Group], weights: dict[str, float]) -> "FactorGraph":
         derived = copy.copy(self)
         vars(derived).pop("packed", None)
-        derived._groups, derived._weights = groups, weights
+        derived._groups, derived._weights, derived.expansions = groups, weights, {}
+        if self.is_structured or derived.is_structured:
+            derived.wiring_cache = {}
+            return derived
         old, new = ([g.scopes for g in each.values() if g.arity > 1] for each in (self._groups, groups))
         if len(old) != len(new) or not all(a is b or np.array_equal(a, b) for a, b in zip(old, new)):
             derived.wiring_cache = {}
         return derived
+
+
+def _is_soft(observation: Any) -> bool:
+    return isinstance(observation, list | Mapping) or getattr(observation, "ndim", 0) > 0

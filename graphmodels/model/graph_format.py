@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from graphmodels.model.counting import Tallies
+from graphmodels.model.counts import Count, SavedCount
 from graphmodels.model.factors import Group, Potts, Table, TruncatedDistance, Unary
+from graphmodels.model.structured import Recorded, Structured
 from graphmodels.model.variables import Variables
 from graphmodels.storage import FileFormat
 
@@ -30,6 +33,16 @@ def graph_content(variables: Variables, groups: Mapping[str, Group], weights: Ma
 
 def saved_group(content: dict[str, Any]) -> Group:
     """One of the groups of `graph_content`."""
+    if "members" in content:
+        settings = content["settings"]
+        is_count = content["kind"] == "Count"
+        structured = (
+            SavedCount(Tallies(**settings), content["weights"])
+            if is_count
+            else Recorded(**settings, weights=content["weights"])
+        )
+        structured.members, structured.first, structured._written = content["members"], content["first"], None
+        return structured
     kind = _KINDS[content["kind"]][0]
     group = kind(**content["settings"]) if kind is Unary else kind((), **content["settings"])
     group.scopes = content["scopes"]
@@ -37,6 +50,17 @@ def saved_group(content: dict[str, Any]) -> Group:
 
 
 def _group_content(name: str, group: Group) -> dict[str, Any]:
+    if isinstance(group, Structured):
+        kind, arrays = (
+            ("Count", group.tallies._asdict()) if isinstance(group, Count) else ("Recorded", group.recorded())
+        )
+        return {
+            "kind": kind,
+            "members": group.members,
+            "first": group.first,
+            "weights": group.weights,
+            "settings": arrays,
+        }
     for kind, (built_in, settings) in _KINDS.items():
         if isinstance(group, built_in):
             return {"kind": kind, "scopes": group.scopes, "settings": {key: getattr(group, key) for key in settings}}

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Integral
@@ -54,6 +55,16 @@ class Variables:
     def first_state(self) -> Ints:
         """Where each variable starts in an array that has one entry for every state of every variable."""
         return starts(self.cardinalities)
+
+    def extended(self, added: Any) -> "Variables":
+        """These and some more after them: ``{name: states}``, or numbers of states. A grid becomes flat."""
+        if isinstance(added, Mapping) != (self.names is not None):
+            raise ValueError("Add variables as the graph has them: by {name: states}, or by their numbers of states.")
+        if self.names is None:
+            return Variables(np.append(self.cardinalities, as_integers(added, "The numbers of states")))
+        if taken := [name for name in added if name in self._positions]:
+            raise ValueError(f"The graph already has the variable {taken[0]!r}.")
+        return Variables(dict(zip(self.names, self.states or ())) | dict(added))
 
     def name(self, index: int) -> Hashable:
         """What users call the variable with this flat index."""
@@ -198,7 +209,7 @@ class Variables:
         return table
 
 
-def grid_edges(shape: tuple[int, ...]) -> Ints:
+def grid_edges(shape: tuple[int, ...], *, diagonals: bool = False, wrap: bool = False) -> Ints:
     """The pairs of neighbours in a grid with any number of axes: 4-connected in an image, 6-connected in a volume.
 
     Edges along the last axis come first, then those along the one before. Each set is in C order, so on
@@ -206,6 +217,8 @@ def grid_edges(shape: tuple[int, ...]) -> Ints:
 
     Args:
         shape: The size of the grid along each axis.
+        diagonals: Also join places that touch at a corner, for 8 neighbours in an image and 26 in a volume.
+        wrap: Also join opposite sides, as on a torus. These edges and the diagonals come after the others.
 
     Returns:
         ``(E, 2)`` flat indices, the lower one first.
@@ -225,7 +238,22 @@ def grid_edges(shape: tuple[int, ...]) -> Ints:
             ends = index[(slice(None),) * axis + (part,)]
             edges[at : at + ends.size].reshape(*ends.shape, 2)[..., end] = ends
         at += ends.size
-    return edges
+    return np.concatenate([edges, _further_edges(index, diagonals, wrap)]) if diagonals or wrap else edges
+
+
+def _further_edges(index: Ints, diagonals: bool, wrap: bool) -> Ints:
+    places, found = np.indices(index.shape).reshape(index.ndim, -1), [np.empty((0, 2), np.int32)]
+    sizes = np.array(index.shape)[:, None]
+    for step in itertools.product((0, 1, -1), repeat=index.ndim):
+        n_moves = np.count_nonzero(step)
+        if step > (0,) * index.ndim and (diagonals or n_moves == 1):
+            reached = places + np.array(step)[:, None]
+            is_outside = (reached < 0) | (reached >= sizes)
+            crosses = is_outside.any(axis=0)
+            # Along an axis of one or two places, going round meets no new neighbour.
+            wanted = np.where(crosses, wrap & ~(is_outside & (sizes <= 2)).any(axis=0), n_moves > 1)
+            found.append(np.column_stack([index.ravel()[wanted], index[tuple(reached[:, wanted] % sizes)]]))
+    return np.sort(np.concatenate(found), axis=1)
 
 
 def _without_pandas(declared: Any) -> Any:

@@ -168,6 +168,12 @@ class Level:
         """
         return self.paint(np.arange(self.n_regions) == self.check(region), fill=False)
 
+    def cliques(self) -> list[Ints]:
+        """Each region's pixels as flat indices: the scopes of a `graphmodels.RobustPn` on the pixel grid."""
+        regions = self.label_image().ravel()
+        order = np.argsort(regions, kind="stable")[np.count_nonzero(regions < 0) :]
+        return np.split(order, np.cumsum(self.sizes)[:-1])
+
     def children(self, region: int) -> Ints:
         """The regions of the level below that were contracted into a region.
 

@@ -12,6 +12,7 @@ from graphmodels.inference.cuts.fusion import Fusion
 from graphmodels.inference.local.icm import polish
 from graphmodels.inference.protocol import Minimiser
 from graphmodels.inference.run import Run
+from graphmodels.model.expansion import Expanded
 
 _MOST_KEPT_FLOWS = 1 << 27  # float32 entries
 
@@ -57,6 +58,13 @@ class _Moves(Minimiser):
         return False
 
 
+def _free_switches(run: Run, keep: Ints, take: Ints, gaining: int) -> None:
+    """Let every switch choose in a move. Those of the label that gains variables may go on, and the others off."""
+    if isinstance(run.graph, Expanded):
+        take[run.graph.switches] = run.graph.switch_states == gaining
+        keep[run.graph.switches] = run.graph.switch_states != gaining
+
+
 def cut_binary(run: Run, fusion: Fusion) -> bool:
     """One cut over a binary model. Returns whether that proved the optimum."""
     labels = run.start
@@ -94,7 +102,9 @@ class Expansion(_Moves):
         flows = np.zeros((n_labels, n_pairs if n_labels * n_pairs <= _MOST_KEPT_FLOWS else 0), np.float32)
 
         def expand(label: int) -> bool:
-            return fusion.fuse(labels, labels.copy(), np.full_like(labels, label), flows[label])
+            keep, take = labels.copy(), np.full_like(labels, label)
+            _free_switches(run, keep, take, label)
+            return fusion.fuse(labels, keep, take, flows[label])
 
         return self._cycle(run, labels, run.rng.permutation(n_labels).tolist(), expand)
 
@@ -126,6 +136,7 @@ class Swap(_Moves):
         def swap(pair: tuple[int, int]) -> bool:
             first, second = pair
             keep, take = np.where(labels == second, first, labels), np.where(labels == first, second, labels)
+            _free_switches(run, keep, take, second)
             return fusion.fuse(labels, keep, take)
 
         if run.init is None:  # a noisy start leaves swaps in poor minima; a flat one is split coarse to fine

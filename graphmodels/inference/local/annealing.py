@@ -8,19 +8,21 @@ import numpy as np
 
 from graphmodels.arrays import Ints, check_counts
 from graphmodels.inference.local.icm import polish
-from graphmodels.inference.local.single_site import resample, sweeps_per_iteration, typical_gap
+from graphmodels.inference.local.incremental import sweeper
+from graphmodels.inference.local.single_site import typical_gap
 from graphmodels.inference.protocol import Minimiser
 from graphmodels.inference.run import Run
 
 
 @dataclass(frozen=True)
 class Annealing(Minimiser):
-    """Gibbs sampling at a temperature that falls geometrically (Geman and Geman 1984), then ICM.
+    """Single moves at a temperature that falls geometrically (Geman and Geman 1984), then ICM.
 
     Args:
         sweeps: The length of the schedule.
         temperature: Where it starts. By default it follows the size of the model's costs.
         cooling: The last temperature as a share of the first.
+        restarts: How many times to run the schedule again, each from the end of the last.
 
     References:
         Geman and Geman (1984). Stochastic relaxation, Gibbs distributions, and the Bayesian restoration of images.
@@ -37,14 +39,18 @@ class Annealing(Minimiser):
     sweeps: int = 500
     temperature: float | None = None
     cooling: float = 0.03
+    restarts: int = 0
 
     def __post_init__(self) -> None:
-        check_counts(sweeps=self.sweeps)
+        check_counts(sweeps=self.sweeps, runs=self.restarts + 1)
         if not (0 < self.cooling <= 1 and (self.temperature is None or 0 < self.temperature < math.inf)):
             raise ValueError("temperature must be positive, and cooling between 0 and 1.")
 
     def minimise(self, run: Run) -> bool:
-        self.anneal(run, run.start)
+        labels = run.start
+        for _ in range(self.restarts + 1):
+            if not run.stopped:
+                self.anneal(run, labels)
         return not run.stopped
 
     def anneal(self, run: Run, labels: Ints, heat: float = 1.0) -> None:
@@ -58,8 +64,8 @@ class Annealing(Minimiser):
         polish(run, labels)
         hottest = self.temperature or 0.6 * typical_gap(run, labels)
         schedule = heat * hottest * self.cooling ** np.linspace(0, 1, self.sweeps)
-        batch = sweeps_per_iteration(run)
+        sweep, batch = sweeper(run, labels, schedule[-1])
         for iteration in run.iterations(math.ceil(self.sweeps / batch)):
-            resample(run, labels, schedule[iteration * batch : (iteration + 1) * batch])
+            sweep(schedule[iteration * batch : (iteration + 1) * batch])
             run.offer(labels)
         polish(run, labels)

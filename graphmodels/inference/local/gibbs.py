@@ -10,6 +10,7 @@ import numpy as np
 from graphmodels.arrays import Floats, Ints, check_counts
 from graphmodels.compiled import kernel
 from graphmodels.inference.common.factor_marginals import by_group
+from graphmodels.inference.local.clusters import bond_chances, resample_with_clusters
 from graphmodels.inference.local.single_site import resample, sweeps_per_iteration
 from graphmodels.inference.messages.fixed_points import best_marginals
 from graphmodels.inference.protocol import Beliefs, Draws, MarginalSolver, Minimiser, Sampler
@@ -24,6 +25,8 @@ _SECONDS_FOR_EXACT_CHECK = 0.2
 @dataclass(frozen=True)
 class Gibbs(Minimiser, MarginalSolver, Sampler):
     """Draw each variable in turn given the others, in several chains from scattered starts.
+
+    On a Potts model with strong couplings, each sweep ends with a Swendsen-Wang move of whole clusters.
 
     Convergence is judged by split R-hat. Chains that are all stuck in the same mode pass that test, so a state that
     they hardly visit is checked against the exact marginals, or else BP's. If it is likely there, R-hat is infinite.
@@ -106,8 +109,15 @@ class Gibbs(Minimiser, MarginalSolver, Sampler):
         if count == 1:  # the sweeps between two samples may be too many to record, or to wait for
             _skip(run, [labels], self.thin - 1)
         record = np.empty((1 if count == 1 else count * self.thin, len(labels)), np.int32)
-        resample(run, labels, np.ones(len(record)), record)
+        _sweep(run, labels, len(record), record)
         return record if count == 1 else np.ascontiguousarray(record[self.thin - 1 :: self.thin])
+
+
+def _sweep(run: Run, labels: Ints, count: int, record: Ints) -> None:
+    if (chances := bond_chances(run)) is None:
+        resample(run, labels, np.ones(count), record if len(record) else None)
+    else:
+        resample_with_clusters(run, chances, labels, count, record)
 
 
 def _skip(run: Run, chains: list[Ints], sweeps: int) -> None:
@@ -117,7 +127,7 @@ def _skip(run: Run, chains: list[Ints], sweeps: int) -> None:
         for labels in chains:
             if run.out_of_time:
                 return
-            resample(run, labels, np.ones(min(step, sweeps - done)))
+            _sweep(run, labels, min(step, sweeps - done), np.empty((0, len(labels)), np.int32))
 
 
 def _diagnose(run: Run, tally: "_Tally") -> float:

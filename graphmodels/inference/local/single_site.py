@@ -5,6 +5,7 @@ import numpy as np
 from graphmodels.arrays import Bools, Floats, Ints
 from graphmodels.compiled import inline, int64, kernel, lanes
 from graphmodels.compiled.lanes import WIDTH
+from graphmodels.inference.common import hidden
 from graphmodels.inference.common.factor_kernels import add_given, cheapest, drawn
 from graphmodels.inference.run import Run
 from graphmodels.model.packed import Packed, n_states
@@ -12,6 +13,8 @@ from graphmodels.model.packed import Packed, n_states
 
 def descend(run: Run, labels: Ints, stale: Bools) -> int:
     """One sweep that moves each ``stale`` variable (a neighbour has changed) to its cheapest state. Counts moves."""
+    if (dependants := hidden.dependants_of(run.graph)) is not None:
+        return hidden.sweep(run.packed, dependants, hidden.complete(run.graph, labels), 0.0, 0, _scratch(run))[0]
     return sum(run.sweep(lambda variables: _descend(run.packed, labels, stale, variables, _scratch(run))))
 
 
@@ -19,6 +22,12 @@ def resample(run: Run, labels: Ints, temperatures: Floats, record: Ints | None =
     """One sweep at each temperature, drawing every variable. Row i of ``record`` gets sweep i's labels."""
     seeds = run.rng.integers(1 << 62, size=len(temperatures))
     record = np.empty((0, len(labels)), np.int32) if record is None else record
+    if (dependants := hidden.dependants_of(run.graph)) is not None:
+        hidden.complete(run.graph, labels)
+        for number, (temperature, seed) in enumerate(zip(temperatures.tolist(), seeds.tolist())):
+            hidden.sweep(run.packed, dependants, labels, temperature, seed, _scratch(run))
+            record[number : number + 1] = labels
+        return
 
     def visit(variables: Ints) -> None:
         _resample(run.packed, labels, variables, temperatures[part], seeds[part], record[part], _scratch(run))
@@ -41,6 +50,9 @@ def sweeps_per_iteration(run: Run) -> int:
 
 def typical_gap(run: Run, labels: Ints) -> float:
     """The mean gap between a variable's two cheapest states under ``labels``: a scale for temperatures."""
+    if (dependants := hidden.dependants_of(run.graph)) is not None:
+        copy = hidden.complete(run.graph, labels.copy())
+        return hidden.sweep(run.packed, dependants, copy, 0.0, 0, _scratch(run))[1] or 1.0
     return _mean_gap(run.packed, labels, _scratch(run)) or 1.0
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints, check_counts
 from graphmodels.inference.common.factor_marginals import from_end_costs
+from graphmodels.inference.messages import parity
 from graphmodels.inference.messages.passing import MessagePassing, is_decoding_turn
 from graphmodels.inference.protocol import Beliefs, MarginalSolver, Minimiser
 from graphmodels.inference.run import Run, check_possible
@@ -61,6 +62,11 @@ class LBP(Minimiser, MarginalSolver):
         return converged or passing.is_forest
 
     def marginalise(self, run: Run) -> Beliefs:
+        if not (self.damping or run.wants_factors) and (code := parity.as_code(run.asked)) is not None:
+            beliefs, is_possible = parity.decode(run, code, self.max_iter, self.tol)
+            if not is_possible:
+                run.find_allowed(briefly=True)
+            return beliefs
         beliefs, _ = self.sum_product(run)
         check_possible(run, beliefs.probabilities)
         return beliefs

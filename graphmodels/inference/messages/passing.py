@@ -45,12 +45,19 @@ class MessagePassing:
     """Messages over one graph. Between calls, a forward pass has just ended."""
 
     def __init__(
-        self, run: Run, *, soft: bool = False, divided: bool = False, damping: float = 0.0, start: Ints | None = None
+        self,
+        run: Run,
+        *,
+        soft: bool = False,
+        divided: bool = False,
+        damping: float = 0.0,
+        start: Ints | None = None,
+        keeps_both: bool = False,
     ) -> None:
         """Messages begin uniform, or as they would be if each variable were all but known to be at ``start``."""
         self.run, self.packed, self.damping = run, run.packed, float(damping)
         self.routes, self.phases, size = plan_routes(self.packed, run.schedule, soft)
-        memory = lanes.aligned(2 * size if damping or run.wants_factors else 0)
+        memory = lanes.aligned(2 * size if damping or run.wants_factors or keeps_both else 0)
         beliefs = lanes.aligned(0 if divided else len(self.routes.unary))
         # Around loops of hard constraints, beliefs grow without end. Elsewhere they are bounded.
         certain = _CERTAIN if not divided and _largest_coupling(self.packed) >= _AS_GOOD_AS_HARD else HUGE
@@ -98,14 +105,25 @@ class MessagePassing:
         """``(n, K)`` beliefs as costs, with a minimum of 0 in each row."""
         return self._rows(self.state.beliefs, self.routes.first_lane[:-1], self.packed.cardinalities)
 
+    def take_over(self, earlier: "MessagePassing") -> None:
+        """Go on from the messages over another graph with the same wiring. What was forbidden there may not be here."""
+        wirings = [(each.packed.first_end, each.packed.scope, each.packed.first_state) for each in (self, earlier)]
+        if not all(map(np.array_equal, *wirings)):
+            raise ValueError("A warm start needs a graph with the same variables, joined by the same factors.")
+        for own, theirs in zip(self.state[:2], earlier.state[:2]):
+            own[:] = np.where(theirs < _AS_GOOD_AS_HARD, theirs, np.where(own < _AS_GOOD_AS_HARD, _CERTAIN, own))
+
     def cavities(self) -> Floats:
         """``(ends, K)``: each variable's belief without the message from one factor."""
+        return self.belief_costs()[self.packed.scope] - np.minimum(self.incoming(), HUGE)
+
+    def incoming(self) -> Floats:
+        """``(ends, K)``: the message from each factor to each of its variables."""
         routes, scope = self.routes, self.packed.scope
         owned = np.empty(len(scope), bool)
         owned[routes.end] = np.arange(len(scope)) < routes.split[scope[routes.end]]
         at = WIDTH * routes.end_slot.astype(np.int64) + owned * len(self.state.messages)
-        incoming = self._rows(self.state.memory, at, self.packed.cardinalities[scope])
-        return self.belief_costs()[scope] - np.minimum(incoming, HUGE)
+        return self._rows(self.state.memory, at, self.packed.cardinalities[scope])
 
     def _lean_towards(self, labels: Ints) -> None:
         unary = self.routes.unary

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphmodels.inference.results import Marginals, Solution
 from graphmodels.io.uai.reader import holds_logs
+from graphmodels.model.expansion import expanded
 from graphmodels.model.factor_lists import merged_tables
 from graphmodels.model.graph import FactorGraph
 from graphmodels.model.labelled import as_mapping
@@ -25,7 +26,7 @@ def write_uai(graph: FactorGraph, path: str | PathLike[str]) -> None:
     """Write a UAI ``MARKOV`` model with the same energies. Names are lost; variables keep their order.
 
     Args:
-        graph: Any factor graph.
+        graph: Any factor graph. The hidden variables of large structured factors come after its own.
         path: Where to write. A name that ends in ``.LG`` gets natural logs, which hold any cost. Add ``.gz`` to
             compress the file.
 
@@ -40,6 +41,7 @@ def write_uai(graph: FactorGraph, path: str | PathLike[str]) -> None:
         >>> gm.read_uai("model.LG").energy([1, 0]), graph.energy([1, 0])
         (6.0, 6.0)
     """
+    graph = expanded(graph)
     tables = {scope: costs for scope, costs in merged_tables(graph).items() if np.any(costs)}
     lines = ["MARKOV", _line([graph.n_variables]), _line(graph.variables.cardinalities), _line([len(tables)])]
     lines += [_line([len(scope), *scope]) for scope in tables]

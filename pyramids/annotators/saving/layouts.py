@@ -80,7 +80,7 @@ LAYOUTS = {
     ),
     "Regression": Layout(f"{_CRF}.kernel_regression:Regression", "centres coefficients width"),
     # Solvers
-    "Annealing": Layout("graphmodels:Annealing", "sweeps temperature cooling"),
+    "Annealing": Layout("graphmodels:Annealing", "sweeps temperature cooling restarts"),
     "Auto": Layout("graphmodels:Auto", ""),
     "Exact": Layout("graphmodels:Exact", "max_memory max_work"),
     "Expansion": Layout("graphmodels:Expansion", "max_iter"),

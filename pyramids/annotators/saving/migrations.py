@@ -12,6 +12,8 @@ def from_version_1(model: Record) -> Record:
     model.fitted |= {"seed_": model.arguments.get("random_state", 0), "exposure_": (floor, 1.0, 1.0)}
     model.fitted |= {"ids_from_": "masks", "spacing_": None}
     model.arguments["bands"] = None
+    if isinstance(solver := model.arguments["solver"], Record) and solver.name == "Annealing":
+        solver.arguments["restarts"] = 0
     if legend := model.fitted.get("legend_"):
         legend.arguments |= {"aliases": {}, "foreground": "value"}
     if model.name == "HMRFAnnotator":

@@ -1,0 +1,95 @@
+"""Ising models and QUBO problems as factor graphs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from graphmodels.model.factors import Potts, Table, Unary
+from graphmodels.model.graph import FactorGraph
+
+
+def ising(couplings: Any, fields: Any = None) -> FactorGraph:
+    """The energy ``-sum(J[i, j] * s[i] * s[j]) - sum(h[i] * s[i])``, over each pair once, for spins of -1 and +1.
+
+    These are physics' signs: a positive J favours equal spins, and a positive h favours +1. D-Wave's are the opposite,
+    so negate both. Divide both by the temperature.
+
+    Args:
+        couplings: J, as ``{(i, j): J}``, which names the variables and their states -1 and 1. Or as a symmetric or
+            triangular matrix, dense or sparse, with a zero diagonal; state 0 is then -1, and state 1 is +1.
+        fields: h, as a dict or an array to match, or one number.
+
+    Returns:
+        A graph with the groups ``couplings``, ``fields`` and ``constant``.
+
+    Examples:
+        >>> import graphmodels as gm
+        >>> best = gm.solve(gm.ising({("a", "b"): -1}, {"a": 0.5}))
+        >>> best.assignment, best.energy
+        ({'a': 1, 'b': -1}, -1.5)
+    """
+    names, matrix = _matrix(couplings, fields)
+    if matrix.diagonal().any():
+        raise ValueError("A spin has no coupling with itself. Give its field in fields=.")
+    if names is None and sparse.triu(matrix).nnz and sparse.tril(matrix).nnz:
+        if abs(matrix - matrix.T).max() > 1e-12 * abs(matrix).max():
+            raise ValueError("The couplings must be symmetric, or fill only one triangle.")
+        matrix = sparse.triu(matrix)
+    edges, strengths = _pairs(matrix)
+    if isinstance(fields, Mapping):
+        fields = [fields.get(name, 0) for name in names or ()]
+    costs = np.outer(np.broadcast_to(0 if fields is None else fields, matrix.shape[0]), [1.0, -1.0])
+    groups = {"couplings": Potts((), 2 * strengths), "fields": Unary(costs), "constant": Table([()], -strengths.sum())}
+    groups["couplings"].scopes = edges
+    return FactorGraph(_variables(names, matrix, (-1, 1)), groups)
+
+
+def qubo(coefficients: Any) -> FactorGraph:
+    """The energy ``sum(Q[i, j] * x[i] * x[j])``, over all the entries, for variables of 0 and 1. It is minimised.
+
+    Args:
+        coefficients: Q, as ``{(i, j): Q}``, which names the variables; or as a square matrix, dense or sparse. Both
+            ``Q[i, j]`` and ``Q[j, i]`` count, and the diagonal holds the linear terms.
+
+    Returns:
+        A graph with the groups ``linear`` and ``quadratic``.
+
+    Examples:
+        >>> import graphmodels as gm
+        >>> gm.solve(gm.qubo([[-1, 3], [0, -2]])).labels.tolist()
+        [0, 1]
+    """
+    names, matrix = _matrix(coefficients, None)
+    edges, strengths = _pairs(matrix)
+    quadratic = Table((), [[0, 0], [0, 1]], strengths)
+    quadratic.scopes = edges
+    groups = {"linear": Unary(np.outer(matrix.diagonal(), [0, 1])), "quadratic": quadratic}
+    return FactorGraph(_variables(names, matrix, (0, 1)), groups)
+
+
+def _matrix(given: Any, fields: Any) -> tuple[list[Any] | None, Any]:
+    """The variables' names if they have any, and a square sparse array."""
+    if not isinstance(given, Mapping):
+        matrix = sparse.coo_array(given if sparse.issparse(given) else np.asarray(given, float))
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or isinstance(fields, Mapping):
+            raise ValueError("Expected a square matrix, with any fields in an array; or dicts for both.")
+        return None, matrix.tocsr()
+    if np.ndim(fields) and not isinstance(fields, Mapping):
+        raise ValueError("Couplings by name need their fields by name too.")
+    names = list(
+        dict.fromkeys([*(name for pair in given for name in pair), *(fields if isinstance(fields, Mapping) else ())])
+    )
+    places = {name: place for place, name in enumerate(names)}
+    rows, columns = np.array([[places[a], places[b]] for a, b in given], int).reshape(-1, 2).T
+    return names, sparse.csr_array((np.array(list(given.values()), float), (rows, columns)), (len(names),) * 2)
+
+
+def _pairs(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+    upper = sparse.triu(matrix + matrix.T, 1).tocoo()
+    return np.column_stack([upper.row, upper.col]), upper.data.astype(float)
+
+
+def _variables(names: list[Any] | None, matrix: Any, states: tuple[int, int]) -> Any:
+    return np.full(matrix.shape[0], 2) if names is None else dict.fromkeys(names, states)
