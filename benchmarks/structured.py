@@ -16,7 +16,7 @@ _HARD_SUDOKU = "8..........36......7..9.2...5...7.......457.....1...3...1....68.
 
 
 def codes(data: Path) -> None:
-    """sum-product on 960 bits against ldpc's serial schedule: 200 iterations on a hopeless word, then 100 noisy words"""
+    """sum-product on 960 bits against ldpc: 200 iterations on a hopeless word, then 100 noisy words"""
     from ldpc import BpDecoder
 
     row("degree", "an iteration (µs)", "ldpc", "ratio", "words lost", "ldpc", "a word (ms)", "ldpc")

@@ -24,7 +24,7 @@ def bond_chances(run: Run) -> Floats | None:
 
 
 def resample_with_clusters(run: Run, chances: Floats, labels: Ints, count: int, record: Ints) -> None:
-    """Sweeps in which each variable is drawn alone, and then each cluster as one. Row i of ``record`` gets sweep i's."""
+    """Sweeps that draw each variable alone, and then each cluster as one. Row i of ``record`` gets sweep i's."""
     seeds = run.rng.integers(1 << 62, size=(count, 3))
     costs = np.zeros((len(labels), padded(run.graph.variables.most_states)))
     _sweeps(run.packed, chances, labels, seeds, np.empty_like(labels), costs, record)
