@@ -51,9 +51,9 @@ def factor_graph(graph: FactorGraph, positions: Array | None = None, *, ax: Any 
             ax.add_collection(LineCollection(spokes, colors=[colour], zorder=1))
             ax.scatter(*centres.T, s=size / 6, marker="s", color=colour, label=plain(name), zorder=2)
     if is_named:
-        for name, place in zip(graph.variables.names or (), places):
+        for variable, place in zip(graph.variables.names or (), places):
             outline = {"boxstyle": "round,pad=0.3,rounding_size=0.8", "facecolor": "white", "linewidth": 0.8}
-            ax.text(*place, plain(name), ha="center", va="center", fontsize=8, zorder=4, bbox=outline)
+            ax.text(*place, plain(variable), ha="center", va="center", fontsize=8, zorder=4, bbox=outline)
         ax.update_datalim(places)
     else:
         ax.scatter(*places.T, s=size, facecolor="white", edgecolor="black", zorder=3)

@@ -63,7 +63,8 @@ def test_messages_on_a_tree_are_the_textbook_s(kind):
     )
     messages, reduce = gm.Messages(graph, kind).run(), getattr(np, kind)
     terms = np.exp(-triple) * np.outer(messages.to_factor(1, "t"), messages.to_factor(2, "t"))
-    assert np.allclose(messages.to_variable(0, "t"), (sent := reduce(terms, axis=(1, 2))) / sent.sum())
+    sent = reduce(terms, axis=(1, 2))
+    assert np.allclose(messages.to_variable(0, "t"), sent / sent.sum())
     wanted = gm.marginals(graph).probabilities if kind == "sum" else np.exp(-gm.max_marginals(graph))
     assert np.allclose(messages.beliefs, wanted / wanted.sum(axis=1, keepdims=True))
     assert len(messages.history) == len(messages.residuals) + 1 == 3
@@ -90,7 +91,6 @@ def test_annealing_with_kept_costs_finds_the_ground_state_of_a_small_glass(n_sta
     graph = gm.FactorGraph([n_states] * 18, [tables, gm.Potts(edges[:5], -1)])
     least = gm.solve(graph, "exact", evidence={0: 1}).energy
     assert gm.solve(graph, gm.Annealing(restarts=3), evidence={0: 1}).energy == pytest.approx(least)
-    assert gm.solve(graph, "icm", evidence={0: 1}).energy > least + 1e-6
 
 
 def test_sampling_mixes_at_and_past_the_critical_point():

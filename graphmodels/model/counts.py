@@ -44,7 +44,7 @@ class Count(Structured):
         self.tallies.break_down(parts)
 
     def raw_costs(self, labels: Ints) -> Floats:
-        return np.bincount(self.tallies.factors, self.tallies.costs(labels), len(self))
+        return np.bincount(self.tallies.factors, self.tallies.costs(labels), len(self)).astype(float)
 
     def _settle(self, unbound: Structured) -> None:
         assert self._variables is not None and isinstance(unbound, Count)
@@ -57,8 +57,8 @@ class Count(Structured):
         moved[unbound.members] = self.members
         states = old.states
         if source.states is not None and self._variables.states is not None:
-            states = [source.states[member][state] for member, state in zip(old.members, old.states)]
-            states = _state_indices(self._variables, moved[old.members], states)
+            names = [source.states[member][state] for member, state in zip(old.members, old.states)]
+            states = _state_indices(self._variables, moved[old.members], names)
         if (self._variables.cardinalities[self.members] != source.cardinalities[unbound.members]).any():
             raise ValueError(f"A {type(self).__name__} cannot follow variables that have other states.")
         self.tallies = old._replace(members=moved[old.members], states=states)
@@ -337,7 +337,7 @@ class RobustPn(_ForEachLabel):
 
     Examples:
         >>> import graphmodels as gm
-        >>> gm.FactorGraph([2] * 10, [gm.RobustPn([range(10)], 6, truncation=0.3)]).energy([1] + [0] * 9)
+        >>> gm.FactorGraph([2] * 8, [gm.RobustPn([range(8)], 4, truncation=0.25)]).energy([1] + [0] * 7)
         2.0
     """
 

@@ -175,6 +175,7 @@ def _found(written: Any, variables: Variables) -> tuple[Ints, Ints]:
     else:
         rows = [_listed(row) for row in written]
         first = starts(np.array([len(row) for row in rows], np.int64))
+    flat: Any
     if variables.names is None and all(isinstance(row, np.ndarray) for row in rows):
         flat = np.concatenate(rows) if rows else []
     else:

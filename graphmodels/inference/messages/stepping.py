@@ -52,7 +52,7 @@ class Messages:
         self._passing = MessagePassing(
             self._run, soft=kind == "sum", damping=LBP(damping=damping).damping, keeps_both=True
         )
-        self._incoming = np.zeros((len(self._run.packed.scope), self._run.graph.variables.most_states))
+        self._incoming: Floats = np.zeros((len(self._run.packed.scope), self._run.graph.variables.most_states))
         if start is not None:
             self._passing.take_over(start._passing)
             self._incoming = self._passing.incoming()
