@@ -100,3 +100,25 @@ def test_sampling_mixes_at_and_past_the_critical_point():
         sampled = gm.marginals(graph, "gibbs")
         assert sampled.converged
         assert np.abs(sampled.probabilities - gm.marginals(graph, "exact").probabilities).max() < 0.06
+
+
+def test_a_list_of_label_costs_goes_by_state_index_or_is_refused():
+    assert gm.FactorGraph([2, 3], [gm.LabelCost([1, 10, 100], [[0]])]).energy([1, 2]) == 10
+    assert gm.FactorGraph({"a": 2, "b": 3}, [gm.LabelCost([1, 10, 100])]).energy({"a": 1, "b": 2}) == 110
+    with pytest.raises(ValueError, match="list their states differently"):
+        gm.FactorGraph({"a": ["x", "y"], "b": ["y", "x"]}, [gm.LabelCost([1, 10])])
+
+
+def test_a_syndrome_is_taken_modulo_two_and_states_may_come_in_tuples():
+    assert gm.FactorGraph([2] * 3, [gm.Parity([(0, 1), (1, 2)], [2, 3])]).energy([0, 0, 1]) == 0
+    clauses = gm.FactorGraph([2] * 3, [gm.Clause([(0, 1), (1, 2)], ((1, 0), (1, 1)), cost=1)])
+    assert [clauses.energy(labels) for labels in ([0, 1, 0], [1, 1, 0])] == [1, 0]
+    places = gm.FactorGraph(dict.fromkeys("ab", ((0, 0), (0, 1))), [gm.Count([["a", "b"]], [0, 3, 7], (0, 0))])
+    assert places.energy({"a": (0, 0), "b": (0, 0)}) == 7
+
+
+def test_a_coupling_given_twice_and_an_impossible_model_are_errors():
+    with pytest.raises(ValueError, match="each coupling once"):
+        gm.ising({("a", "b"): 1, ("b", "a"): 1})
+    with pytest.raises(gm.ImpossibleError):
+        gm.log_z(gm.FactorGraph([2] * 3, [gm.Parity([(0, 1), (0, 1)], [False, True])]))

@@ -111,7 +111,14 @@ def test_gibbs_is_never_both_wrong_and_converged(barrier, shape):
 
 
 def test_one_gibbs_chain_in_one_phase_of_a_large_magnet_has_not_converged():
-    assert not gm.marginals(magnet((32, 32), 2, 12), gm.Gibbs(sweeps=40, chains=1)).converged
+    graph = gm.FactorGraph(np.full((32, 32), 2), [gm.Table(gm.grid_edges((32, 32)), [[0, 12], [12, 0]])])
+    assert not gm.marginals(graph, gm.Gibbs(sweeps=40, chains=1)).converged
+
+
+def test_cluster_moves_visit_both_phases_of_a_large_magnet():
+    found = gm.marginals(magnet((32, 32), 2, 12), gm.Gibbs(sweeps=400, chains=1))
+    assert found.converged
+    assert np.abs(found.probabilities - 0.5).max() < 0.1
 
 
 def test_gibbs_converges_where_unvisited_states_are_truly_rare():

@@ -184,7 +184,7 @@ def test_gibbs_marginals_and_factor_marginals():
 
 
 def test_chains_stuck_in_different_modes_are_reported():
-    graph = gm.FactorGraph([2] * 9, [gm.Potts(gm.grid_edges((3, 3)), 30)])
+    graph = gm.FactorGraph([2] * 9, [gm.Table(gm.grid_edges((3, 3)), [[0, 30], [30, 0]])])
     assert not gm.sample(graph, 800, gm.Gibbs(chains=8)).converged
 
 

@@ -17,7 +17,7 @@ from graphmodels.model.graph import FactorGraph, Labelling
 
 
 def k_best(graph: Any, k: int, solver: SolverLike = "exact", *, evidence: Labelling | None = None) -> list[Solution]:
-    """The k labellings of least energy, or all that are allowed if those are fewer.
+    """The k labellings of least energy, or all that are allowed if those are fewer. None at all is an error.
 
     It solves up to ``k * n_variables`` restricted graphs, and is exact where the solver is.
 

@@ -37,6 +37,8 @@ class Count(Structured):
     def __init__(self, scopes: Any, costs: Any, states: Any = None, weights: ArrayLike = 1.0) -> None:
         super().__init__(scopes, weights)
         self._states = states
+        if isinstance(costs, Mapping) or not isinstance(costs, Iterable):
+            raise ValueError("costs takes a list, with a cost for each count from 0.")
         is_shared = not any(isinstance(row, Iterable) for row in costs)
         self._rows = [checked_costs(row, "costs") for row in ([costs] if is_shared else costs)]
 
@@ -80,7 +82,8 @@ class Count(Structured):
             if (variables.cardinalities[self.members] < 2).any():
                 raise ValueError("A variable with one state has no second to count. Pass states=.")
             return np.ones(len(self.members), np.int64)
-        if not isinstance(self._states, list | np.ndarray):
+        is_a_name = isinstance(self._states, tuple) and any(self._states in each for each in variables.states or ())
+        if is_a_name or not isinstance(self._states, list | tuple | np.ndarray):
             return _state_indices(variables, self.members, [self._states] * len(self.members))
         lengths = [len(row) if isinstance(row, list | tuple | np.ndarray) else None for row in self._states]
         if lengths != np.diff(self.first).tolist():
@@ -113,7 +116,7 @@ class Parity(_Rule):
 
     Args:
         scopes: As in `Count`.
-        odd: For all factors, or for each, as a syndrome is.
+        odd: For all factors, or for each, as a syndrome is. Integers are taken modulo 2.
         states: As in `Count`.
         cost: Of a factor that is broken. By default that is forbidden.
         weights: A scalar, or one weight a factor. They scale a finite cost.
@@ -128,7 +131,7 @@ class Parity(_Rule):
     def __init__(
         self, scopes: Any, odd: Any = False, *, states: Any = None, cost: float = np.inf, weights: ArrayLike = 1.0
     ) -> None:
-        super().__init__(scopes, np.asarray(odd, bool), states, cost, weights)
+        super().__init__(scopes, np.asarray(odd) % 2, states, cost, weights)
 
     def _is_broken(self, totals: Ints, number: int) -> Array:
         return totals % 2 != number
@@ -238,7 +241,7 @@ class _ForEachLabel(Count):
         members, factors = self.members.repeat(counts), np.arange(len(self)).repeat(np.diff(self.first)).repeat(counts)
         states = np.arange(len(members)) - starts(counts)[:-1].repeat(counts)
         names, labels = _labels_of(variables, members, states)
-        self._check_labels(names)
+        self._check_labels(names, variables)
         order = np.argsort(keys := factors * len(names) + labels, kind="stable")
         pairs, sizes = np.unique(keys, return_counts=True)
         owners, counted = np.divmod(pairs, max(len(names), 1))
@@ -248,7 +251,7 @@ class _ForEachLabel(Count):
         )
         return Tallies(members[order], states[order], starts(sizes), offsets, values, owners)
 
-    def _check_labels(self, names: list[Any]) -> None:
+    def _check_labels(self, names: list[Any], variables: Variables) -> None:
         pass
 
 
@@ -283,7 +286,7 @@ class LabelCost(_ForEachLabel):
 
     Args:
         costs: One for all labels, one for each state index, or ``{state: cost}``.
-        scopes: As in `Count`. By default, one factor over all the variables.
+        scopes: As in `Count`. By default, one factor over all the variables of the graph that it first joins.
         weights: A scalar, or one weight a factor.
 
     References:
@@ -309,14 +312,20 @@ class LabelCost(_ForEachLabel):
             return LabelCost(self._costs, everything, self.weights).bind(variables)
         return super().bind(variables)
 
-    def _check_labels(self, names: list[Any]) -> None:
+    def _check_labels(self, names: list[Any], variables: Variables) -> None:
         if isinstance(self._costs, Mapping):
             if unknown := [label for label in self._costs if label not in names]:
                 raise ValueError(f"Unknown state {unknown[0]!r}. The variables have {listing(names)}.")
-        elif self._costs.shape in ((), (len(names),)):
-            self._costs = dict(zip(names, np.broadcast_to(self._costs, len(names))))
-        else:
+        elif self._costs.ndim == 0:
+            self._costs = dict.fromkeys(names, float(self._costs))
+        elif self._costs.shape not in ((len(names),), (max(len(names), variables.most_states),)):
             raise ValueError(f"Expected one cost or {len(names)}, but got shape {self._costs.shape}.")
+        elif variables.states and any(
+            list(own := variables.states[member]) != names[: len(own)] for member in self.members
+        ):
+            raise ValueError("The variables list their states differently, so give the costs as {state: cost}.")
+        else:
+            self._costs = dict(zip(names, self._costs))
 
     def _label_costs(self, totals: Ints, label: Any, length: int, n_labels: int) -> Floats:
         return np.where(totals > 0, self._costs.get(label, 0), 0)

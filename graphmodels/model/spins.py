@@ -33,6 +33,8 @@ def ising(couplings: Any, fields: Any = None) -> FactorGraph:
     names, matrix = _matrix(couplings, fields)
     if matrix.diagonal().any():
         raise ValueError("A spin has no coupling with itself. Give its field in fields=.")
+    if names is not None and matrix.multiply(matrix.T).count_nonzero():
+        raise ValueError("A pair is given as both (i, j) and (j, i). Give each coupling once.")
     if names is None and sparse.triu(matrix).nnz and sparse.tril(matrix).nnz:
         if abs(matrix - matrix.T).max() > 1e-12 * abs(matrix).max():
             raise ValueError("The couplings must be symmetric, or fill only one triangle.")
@@ -40,6 +42,8 @@ def ising(couplings: Any, fields: Any = None) -> FactorGraph:
     edges, strengths = _pairs(matrix)
     if isinstance(fields, Mapping):
         fields = [fields.get(name, 0) for name in names or ()]
+    if np.shape(fields) not in ((), matrix.shape[:1]):
+        raise ValueError(f"Expected one field or {matrix.shape[0]}, but got shape {np.shape(fields)}.")
     costs = np.outer(np.broadcast_to(0 if fields is None else fields, matrix.shape[0]), [1.0, -1.0])
     groups = {"couplings": Potts((), 2 * strengths), "fields": Unary(costs), "constant": Table([()], -strengths.sum())}
     groups["couplings"].scopes = edges

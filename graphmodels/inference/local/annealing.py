@@ -42,7 +42,9 @@ class Annealing(Minimiser):
     restarts: int = 0
 
     def __post_init__(self) -> None:
-        check_counts(sweeps=self.sweeps, runs=self.restarts + 1)
+        check_counts(sweeps=self.sweeps)
+        if self.restarts != 0:
+            check_counts(restarts=self.restarts)
         if not (0 < self.cooling <= 1 and (self.temperature is None or 0 < self.temperature < math.inf)):
             raise ValueError("temperature must be positive, and cooling between 0 and 1.")
 

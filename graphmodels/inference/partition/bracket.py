@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from graphmodels.arrays import check_counts
+from graphmodels.errors import ImpossibleError
 from graphmodels.inference.common.hidden import complete, dependants_of
 from graphmodels.inference.driver import as_graph, marginals, solve
 from graphmodels.inference.exact.solver import live_states
@@ -73,6 +74,8 @@ def log_z(
     check_counts(max_table=max_table, sweeps=sweeps, chains=chains)
     run = Run(graph := as_graph(graph, evidence), seed=seed)
     upper, is_exact = upper_bound(run, max_table)
+    if upper == -math.inf:
+        raise ImpossibleError("Every labelling is forbidden, so the partition function is zero.")
     if is_exact:
         return LogZ(upper, upper, upper, "exact")
     best = solve(graph, seed=seed)
