@@ -33,6 +33,8 @@ _NEGLIGIBLE_GAIN = 1e-4  # as a share of the excess energy
 _OUTLIER = 100  # times the median cost paid
 _MERGE_CLIQUE = 2.0**6
 _MERGE_SWEEPS = 25
+_FIRST_TURN, _LONGEST_TURN = 0.1, 0.85  # as shares of the time left
+_MOST_ANNEALING_SWEEPS = 1e6
 
 
 @dataclass
@@ -53,6 +55,7 @@ class Portfolio:
         self.bp_messages: MessagePassing | None = None
         self.message_sweeps = _sweeps_per_message_pass(run)
         self.seconds_per_sweep = 0.0  # matters only under a time limit
+        self.annealing_leads = False  # whether its last labelling, on its own, beat all before it
 
     @functools.cached_property
     def parts(self) -> Neighbourhoods:
@@ -119,9 +122,23 @@ class Portfolio:
                 for method in methods:
                     method.rate = math.inf
             method = max(methods, key=lambda method: method.rate)
-            affordable = 0.85 * run.seconds_left / (method.seconds_per_sweep or self.seconds_per_sweep)
+            share = _LONGEST_TURN if method.seconds_per_sweep else _FIRST_TURN
+            affordable = share * run.seconds_left / (method.seconds_per_sweep or self.seconds_per_sweep)
             self._give_turn(method, affordable, negligible=0.0)
+            if self.annealing_leads:
+                self._cool_slowly()
         return run.proved
+
+    def _cool_slowly(self) -> None:
+        """One long schedule ends far lower than many short ones. Shorter ones come first, to time a sweep."""
+        run, sweeps, self.annealing_leads = self.run, 20.0, False
+        for share in (_FIRST_TURN, _LONGEST_TURN, 0):
+            labels, began = run.start, time.perf_counter()
+            Annealing(math.ceil(sweeps)).anneal(run.stage("annealing"), labels)
+            sweeps = min(sweeps * share * run.seconds_left / (time.perf_counter() - began), _MOST_ANNEALING_SWEEPS)
+            if run.proved or run.out_of_time or sweeps < 20:
+                break
+        self._merge(labels)
 
     def _give_turn(self, method: _Method, most_sweeps: float, negligible: float) -> float:
         """Run a method, note its rate, and return the work that it did."""
@@ -150,8 +167,9 @@ class Portfolio:
         return 60 if _is_attractive(self.run.packed) else 150
 
     def _anneal(self, sweeps: float) -> float:
-        labels = self.run.start
+        labels, before = self.run.start, self.run.energy
         Annealing(math.ceil(sweeps)).anneal(self.run.stage("annealing"), labels)
+        self.annealing_leads = self.run.energy < before
         return sweeps + self._merge(labels)
 
     def _tighten(self, sweeps: float) -> float:
