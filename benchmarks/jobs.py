@@ -73,14 +73,26 @@ def raster(data: Path) -> None:
             row(title, seconds := timed(work)[0], truth.size / 1e6 / seconds, "")
         seconds, peak = _run("annotate", folder / "model", folder / "in/scene.tif", "-o", folder / "out")
         row("annotate, 22,400×22,400", seconds, _SIDE**2 / 1e6 / seconds, peak)
+
+
+def seams(data: Path) -> None:
+    """how often neighbours differ across seams, and where the mirrored slide shows the same within a block"""
+    slides = pyr.read_dataset(data / "monuseg", "train")
+    image, truth = pyr.read_image(slides.images[0]), pyr.read_mask(slides.masks[0])
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "in").mkdir()
+        _write_mirrored(folder / "in/scene.tif", image, 6 * _BLOCK)
+        _write_polygons(folder / "in/scene.geojson", truth)
+        _run("train", folder / "in", "-o", folder / "model")
+        _run("annotate", folder / "model", folder / "in/scene.tif", "-o", folder / "out")
         with rasterio.open(folder / "out/scene.tif") as file:
-            mask = file.read(1, window=((0, 8 * _BLOCK), (0, _SIDE)))
-    changes = (mask[:, 1:] != mask[:, :-1]).mean(axis=0)
-    row(
-        "% of neighbours that differ: across seams; elsewhere",
-        100 * changes[_BLOCK - 1 :: _BLOCK].mean(),
-        100 * changes.mean(),
-    )
+            mask = file.read(1)
+    places = _BLOCK * np.arange(1, 5) - 1
+    row("seams", "% across them", "% one period on")
+    for title, labels in {"upright": mask, "level": mask.T}.items():
+        changes = 100 * (labels[:, 1:] != labels[:, :-1]).mean(axis=0)
+        row(title, changes[places].mean(), changes[places + 2 * len(image)].mean())
 
 
 def _write_mirrored(path: Path, image: np.ndarray, side: int) -> None:
@@ -123,4 +135,4 @@ def _run(*arguments: object) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, polygons, counts, raster)
+    run_parts(__doc__, polygons, counts, raster, seams)
