@@ -52,14 +52,10 @@ def counts(data: Path) -> None:
 
 def raster(data: Path) -> None:
     """a 502-megapixel GeoTIFF of one monuseg slide, mirrored; trained on from 60 polygons, and labelled"""
-    slides = pyr.read_dataset(data / "monuseg", "train")
-    image, truth = pyr.read_image(slides.images[0]), pyr.read_mask(slides.masks[0])
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "in").mkdir()
-        _write_mirrored(folder / "in/scene.tif", image, _SIDE)
+        image = _write_scene(data, folder / "in", _SIDE)
         _write_mirrored(folder / "small.tif", image, len(image))
-        _write_polygons(folder / "in/scene.geojson", truth)
         row("step", "seconds", "megapixels a second", "peak GB")
         seconds, peak = _run("train", folder / "in", "-o", folder / "model")
         row("train", seconds, "", peak)
@@ -70,20 +66,16 @@ def raster(data: Path) -> None:
                 model, folder / "small.tif", folder / str(next(outputs))
             ),
         }.items():
-            row(title, seconds := timed(work)[0], truth.size / 1e6 / seconds, "")
+            row(title, seconds := timed(work)[0], len(image) ** 2 / 1e6 / seconds, "")
         seconds, peak = _run("annotate", folder / "model", folder / "in/scene.tif", "-o", folder / "out")
         row("annotate, 22,400×22,400", seconds, _SIDE**2 / 1e6 / seconds, peak)
 
 
 def seams(data: Path) -> None:
     """how often neighbours differ across seams, and where the mirrored slide shows the same within a block"""
-    slides = pyr.read_dataset(data / "monuseg", "train")
-    image, truth = pyr.read_image(slides.images[0]), pyr.read_mask(slides.masks[0])
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "in").mkdir()
-        _write_mirrored(folder / "in/scene.tif", image, 6 * _BLOCK)
-        _write_polygons(folder / "in/scene.geojson", truth)
+        image = _write_scene(data, folder / "in", 6 * _BLOCK)
         _run("train", folder / "in", "-o", folder / "model")
         _run("annotate", folder / "model", folder / "in/scene.tif", "-o", folder / "out")
         with rasterio.open(folder / "out/scene.tif") as file:
@@ -93,6 +85,16 @@ def seams(data: Path) -> None:
     for title, labels in {"upright": mask, "level": mask.T}.items():
         changes = 100 * (labels[:, 1:] != labels[:, :-1]).mean(axis=0)
         row(title, changes[places].mean(), changes[places + 2 * len(image)].mean())
+
+
+def _write_scene(data: Path, folder: Path, side: int) -> np.ndarray:
+    """A GeoTIFF and its polygons, in a new folder. Returns the slide that it repeats."""
+    slides = pyr.read_dataset(data / "monuseg", "train")
+    image = pyr.read_image(slides.images[0])
+    folder.mkdir()
+    _write_mirrored(folder / "scene.tif", image, side)
+    _write_polygons(folder / "scene.geojson", pyr.read_mask(slides.masks[0]))
+    return image
 
 
 def _write_mirrored(path: Path, image: np.ndarray, side: int) -> None:
