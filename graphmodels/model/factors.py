@@ -159,9 +159,8 @@ class Group:
             variable: Its flat index.
             axis: If given, only at this position in their scope.
         """
-        return np.flatnonzero(
-            (self.scopes[:, slice(None) if axis is None else [axis][: self.arity - axis]] == variable).any(axis=1)
-        )
+        scopes = self.scopes if axis is None else self.scopes[:, axis : axis + 1]
+        return np.flatnonzero((scopes == variable).any(axis=1))
 
     def __repr__(self) -> str:
         if self._variables is None:

@@ -34,7 +34,7 @@ _OUTLIER = 100  # times the median cost paid
 _MERGE_CLIQUE = 2.0**6
 _MERGE_SWEEPS = 25
 _FIRST_TURN, _LONGEST_TURN = 0.1, 0.85  # as shares of the time left
-_MOST_ANNEALING_SWEEPS = 1e6
+_FEWEST_ANNEALING_SWEEPS, _MOST_ANNEALING_SWEEPS = 20.0, 1e6
 
 
 @dataclass
@@ -131,12 +131,13 @@ class Portfolio:
 
     def _cool_slowly(self) -> None:
         """One long schedule ends far lower than many short ones. Shorter ones come first, to time a sweep."""
-        run, sweeps, self.annealing_leads = self.run, 20.0, False
+        run, sweeps = self.run, _FEWEST_ANNEALING_SWEEPS
+        self.annealing_leads = False
         for share in (_FIRST_TURN, _LONGEST_TURN, 0):
             labels, began = run.start, time.perf_counter()
             Annealing(math.ceil(sweeps)).anneal(run.stage("annealing"), labels)
             sweeps = min(sweeps * share * run.seconds_left / (time.perf_counter() - began), _MOST_ANNEALING_SWEEPS)
-            if run.proved or run.out_of_time or sweeps < 20:
+            if run.proved or run.out_of_time or sweeps < _FEWEST_ANNEALING_SWEEPS:
                 break
         self._merge(labels)
 
