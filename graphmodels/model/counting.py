@@ -1,13 +1,14 @@
 """Costs of how many variables take a state, as flat arrays; and three ways to write them as small tables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from graphmodels.arrays import Floats, Ints
+from graphmodels.arrays import Array, Floats, Ints, starts
 from graphmodels.errors import TooLargeError
 from graphmodels.model.breakdown import Breakdown
+from graphmodels.model.factors import checked_costs
 from graphmodels.model.structured import places_by_length
 
 _LARGEST_TABLE = 64  # entries
@@ -57,6 +58,13 @@ class Tallies(NamedTuple):
             for number, costs in enumerate(distinct):
                 chosen = by_row.ravel()[by_offset] == number
                 yield self.members[places[chosen]], self.states[places[chosen]], costs, self.factors[tallies[chosen]]
+
+
+def shared_rows(keys: Ints, costs_of: Callable[..., Array]) -> tuple[Ints, Floats]:
+    """Offsets into costs that are made once for each distinct key. A key starts with the tally's length."""
+    distinct, places = np.unique(keys, axis=0, return_inverse=True)
+    rows = [costs_of(np.arange(length + 1), *rest) for length, *rest in distinct.tolist()]
+    return starts(distinct[:, 0] + 1)[places.ravel()], checked_costs(np.concatenate([np.empty(0), *rows]), "costs")
 
 
 def _add_full_tables(parts: Breakdown, scopes: Ints, states: Ints, costs: Floats, factors: Ints) -> None:
