@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from families import FAMILIES, PAIRWISE, DoNothing, Truth, models, parity_code, planted
+from families import FAMILIES, DoNothing, Truth, models, parity_code, planted
 
 import graphmodels as gm
 from graphmodels.inference.auto import portfolio
@@ -99,7 +99,7 @@ def test_auto_decodes_a_parity_code():
 
 
 @pytest.mark.parametrize("solver", ["expansion", "swap"])
-@pytest.mark.parametrize("family", PAIRWISE)
+@pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("sign", [1, -1])
 def test_no_single_flip_improves_converged_moves(solver, family, sign):
     for graph in models(family):

@@ -5,8 +5,8 @@ import pytest
 from families import parity_code
 
 import graphmodels as gm
-from graphmodels.inference.common import constraints
 from graphmodels.inference.messages.fixed_points import best_marginals
+from graphmodels.inference.search import backtracking
 
 EQUAL = np.array([[0, np.inf], [np.inf, 0]])
 
@@ -76,14 +76,14 @@ def test_a_grid_of_equalities_has_two_labellings():
 @pytest.mark.parametrize("infer", [gm.marginals, gm.solve])
 @pytest.mark.parametrize("solver", ["lbp", gm.LBP(damping=0.3)], ids=str)
 def test_bp_decodes_a_parity_code_without_searching(infer, solver, monkeypatch):
-    monkeypatch.delattr(constraints, "search")
+    monkeypatch.delattr(backtracking, "search")
     found = infer(parity_code(600, noise=0.03), solver)
     assert (found.labels.sum(), found.converged) == (0, True)
 
 
 @pytest.mark.parametrize("infer", [gm.marginals, gm.solve])
 def test_bp_that_fails_to_decode_searches_only_briefly(infer, monkeypatch):
-    monkeypatch.delattr(constraints, "FULL_SEARCH")
+    monkeypatch.delattr(backtracking, "FULL_SEARCH")
     assert not infer(parity_code(960, noise=0.12), gm.LBP(3), init=np.arange(960) % 2).converged
 
 

@@ -188,11 +188,11 @@ def test_a_users_own_solver_and_compare():
             return True
 
     graph = noisy_grid((4, 4), 3).with_groups(triple=gm.Table([(0, 1, 2)], np.ones((3, 3, 3))))
-    table = gm.compare(graph, [Zeros(), "exact", gm.LBP(2), gm.LBP(3), "swap"])
+    table = gm.compare(graph, [Zeros(), "exact", gm.LBP(2), gm.LBP(3), "hmm2d"])
     assert table["zeros"].energy == pytest.approx(graph.energy(np.zeros(16, int)))
     assert table.best.energy == table["exact"].energy
     assert len(table) == 4
-    assert "at most two variables" in repr(table)
+    assert "Use '" in repr(table)
 
 
 def test_importing_is_silent_and_loads_nothing_heavy():

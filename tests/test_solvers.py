@@ -8,8 +8,8 @@ from families import FAMILIES, HIGHER, PAIRWISE, TREES, DoNothing, Truth, models
 
 import graphmodels as gm
 
-ANY_GRAPH = ["auto", "exact", "pgmpy", "icm", "annealing", "lbp", "trws", "gibbs", "mean_field"]
-SOMETIMES = ["expansion", "swap", "hmm2d"]
+ANY_GRAPH = ["auto", "exact", "pgmpy", "icm", "annealing", "lbp", "trws", "expansion", "swap", "gibbs", "mean_field"]
+SOMETIMES = ["hmm2d"]
 every_family = pytest.mark.parametrize("family", FAMILIES)
 
 
@@ -22,7 +22,7 @@ def test_solutions_tell_the_truth(family, solver):
             best = gm.solve(graph, solver)
         except gm.NotApplicableError as error:
             assert "Use '" in str(error)
-            assert solver == "hmm2d" or (solver, family) == ("pgmpy", "stiff chain") or not graph.packed.is_pairwise
+            assert solver == "hmm2d" or (solver, family) == ("pgmpy", "stiff chain")
             continue
         assert best.labels.shape == graph.shape
         assert best.energy == pytest.approx(truth.energy(best.labels))

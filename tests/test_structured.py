@@ -114,18 +114,13 @@ def test_energies_hold_in_the_graph_its_file_and_its_exports(case, tmp_path):
 def test_solutions_tell_the_truth(case, solver):
     graph, energies = case
     short = {"gibbs": gm.Gibbs(40, burn_in=10), "annealing": gm.Annealing(60)}
-    try:
-        best = gm.solve(graph, short.get(solver, solver))
-    except gm.NotApplicableError:
-        assert solver in ("expansion", "swap")
-        assert not isinstance(graph.groups["rule"], gm.RobustPn)
-        return
+    best = gm.solve(graph, short.get(solver, solver))
     assert best.energy == pytest.approx(energies[tuple(best.labels)])
     assert best.lower_bound - 1e-9 <= energies.min() <= best.energy + 1e-9 < np.inf
     assert best.exact or solver not in ("auto", "exact")
     if best.exact:
         assert best.energy == pytest.approx(energies.min())
-    if solver == "icm" and not isinstance(graph.groups["rule"], gm.LabelCost | gm.RobustPn):
+    if solver in ("icm", "expansion", "swap") and not isinstance(graph.groups["rule"], gm.LabelCost | gm.RobustPn):
         assert all(
             sum(graph.local_costs(v, best.labels).values()).argmin() == best.labels[v] for v in range(graph.n_variables)
         )
@@ -219,3 +214,12 @@ def test_the_quick_decoder_reaches_the_same_fixed_point_as_tables():
     assert quick.converged
     assert np.allclose(quick.probabilities, slow.probabilities)
     assert quick.log_z == pytest.approx(slow.log_z)
+
+
+@pytest.mark.parametrize("solver", ["expansion", "swap"])
+def test_moves_relabel_a_whole_grid_beside_counts_that_no_cut_holds(solver):
+    edges, rows = gm.grid_edges((8, 8)), np.arange(64).reshape(8, 8)
+    groups = [gm.Unary([1, 0, 1], range(64)), gm.Potts(edges, 5), gm.Count(rows, 0.01 * np.arange(9) ** 2)]
+    graph, start = gm.FactorGraph(np.full((8, 8), 3), groups), np.zeros((8, 8), int)
+    assert gm.solve(graph, "icm", init=start).energy == 64
+    assert gm.solve(graph, solver, init=start).energy == pytest.approx(8 * 0.64)

@@ -17,6 +17,7 @@ from graphmodels.inference.common import constraints
 from graphmodels.inference.common.hidden import complete
 from graphmodels.inference.common.schedule import Schedule, plan_schedule
 from graphmodels.inference.results import Solution, Step
+from graphmodels.inference.search import backtracking
 from graphmodels.model.expansion import expanded
 from graphmodels.model.graph import FactorGraph, Labelling
 from graphmodels.model.packed import Packed, pack
@@ -226,9 +227,9 @@ class Run:
         Returns:
             Flat labels, which still break a constraint if the search failed.
         """
-        work = constraints.BRIEF_SEARCH if briefly else constraints.FULL_SEARCH
+        work = backtracking.BRIEF_SEARCH if briefly else backtracking.FULL_SEARCH
         start = complete(self.graph, wanted.astype(np.int32))
-        return complete(self.graph, constraints.search(self.packed, start, work, lambda: self.out_of_time))
+        return complete(self.graph, backtracking.search(self.packed, start, work, lambda: self.out_of_time))
 
     @property
     def seconds(self) -> float:

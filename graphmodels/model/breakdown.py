@@ -53,7 +53,7 @@ class Breakdown:
         self.definitions: list[Definition] = []
         self.pieces: list[Piece] = []
         self.switch_states: list[tuple[Ints, Ints]] = []
-        self._indicators: dict[tuple[int, int], int] = {}
+        self._indicators: dict[int, int] = {}  # by variable and state, as one number
 
     def define(self, inputs: ArrayLike, values: ArrayLike) -> Ints:
         """Add hidden variables, each a function of a few others.
@@ -81,14 +81,15 @@ class Breakdown:
             states: A state index for each.
         """
         variables, states = np.broadcast_arrays(np.asarray(variables), np.asarray(states))
-        pairs, places = np.unique(np.column_stack([variables.ravel(), states.ravel()]), axis=0, return_inverse=True)
-        found = np.array([self._indicators.get(pair, -1) for pair in map(tuple, pairs.tolist())], np.int64)
-        kinds = np.column_stack([self.cardinalities[pairs[:, 0]], pairs[:, 1]])
-        for count, state in np.unique(kinds[found < 0], axis=0).tolist():
-            rows = (found < 0) & (kinds == (count, state)).all(axis=1)
+        keys, places = np.unique(variables.astype(np.int64) << 32 | states, return_inverse=True)
+        owners, counted = np.divmod(keys, 1 << 32)
+        found = np.array([self._indicators.get(key, -1) for key in keys.tolist()], np.int64)
+        kinds = self.cardinalities[owners] << 32 | counted
+        for kind in np.unique(kinds[found < 0]).tolist():
+            rows, (count, state) = (found < 0) & (kinds == kind), divmod(kind, 1 << 32)
             is_own = (count, state) == (2, 1)
-            found[rows] = pairs[rows, 0] if is_own else self.define(pairs[rows, :1], np.arange(count) == state)
-        self._indicators.update(zip(map(tuple, pairs.tolist()), found.tolist()))
+            found[rows] = owners[rows] if is_own else self.define(owners[rows, None], np.arange(count) == state)
+        self._indicators.update(zip(keys.tolist(), found.tolist()))
         return found[places].reshape(variables.shape)
 
     def switches(self, states: ArrayLike) -> Ints:

@@ -54,9 +54,10 @@ class Tallies(NamedTuple):
         for tallies, places in places_by_length(self.first):
             offsets, by_offset = np.unique(self.offset[tallies], return_inverse=True)
             rows = self.values[offsets[:, None] + np.arange(places.shape[1] + 1)]
-            distinct, by_row = np.unique(rows, axis=0, return_inverse=True)
-            for number, costs in enumerate(distinct):
-                chosen = by_row.ravel()[by_offset] == number
+            numbers: dict[bytes, int] = {}  # np.unique is very slow on long rows
+            by_tally = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])[by_offset]
+            for content, number in numbers.items():
+                chosen, costs = by_tally == number, np.frombuffer(content)
                 yield self.members[places[chosen]], self.states[places[chosen]], costs, self.factors[tallies[chosen]]
 
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from graphmodels.arrays import Bools, Ints
+from graphmodels.inference.common.constraints import live_states
 from graphmodels.inference.exact.elimination_order import Order, breadth_first, greedy_order
 from graphmodels.inference.exact.junction_tree import JunctionTree
-from graphmodels.inference.exact.solver import live_states
 from graphmodels.inference.run import Run
 
 _WINDOW = 4000  # variables

@@ -86,7 +86,7 @@ def _cut_if_binary(run: Run) -> bool:
     if not (run.packed.is_pairwise and run.graph.variables.most_states == 2):
         return False
     run.find_allowed(briefly=True)
-    return cut_binary(run.stage("expansion"), Fusion(run, "expansion"))
+    return cut_binary(run.stage("expansion"), Fusion(run))
 
 
 def _get_past_constraints(run: Run) -> None:

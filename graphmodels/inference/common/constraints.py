@@ -1,35 +1,36 @@
-"""Hard constraints: drop the states that cannot occur, and find a labelling that breaks none."""
+"""Hard constraints: drop the states that cannot occur, by arc consistency."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints
-from graphmodels.compiled import int64, kernel, subroutine
+from graphmodels.compiled import inline, int64, kernel, subroutine
 from graphmodels.errors import ImpossibleError
-from graphmodels.inference.common.factor_kernels import add_along, cheapest, fill_table, reduce_onto
-from graphmodels.model.packed import Packed, n_states
+from graphmodels.model.packed import Packed
 from graphmodels.model.variables import Variables
 
 NO_LABELLING = "The evidence and the hard constraints are impossible together: every labelling is forbidden"
-BRIEF_SEARCH, FULL_SEARCH = 20_000_000, 2_000_000_000  # table entries to visit
 
-_FOUND, _NONE_EXISTS, _GAVE_UP, _PAUSED = range(4)
-_QUEUED, _RULED_OUT, _DEPTH, _PATIENCE, _WORK = range(5)
-_RESTARTS = 18
+# Places in `Domains.counts`.
+QUEUED, RULED_OUT, LEVEL, WORK = range(4)
 
 
-class _Domains(NamedTuple):
+class Domains(NamedTuple):
+    """The states that are left, and how each of the others was lost. States are numbered as in ``packed.unary``."""
+
     unary: Floats  # +inf marks a state that is ruled out
+    n_left: Ints  # by variable
+    trail: Ints  # states in the order in which they were ruled out
+    place: Ints  # by state, in the trail
+    level: Ints  # by state: the decisions that had been made by then
+    reason: Ints  # by state: a factor, or ~clause
     hard: Bools  # the factors that forbid something
     queued: Bools
     queue: Ints
-    trail: Ints  # states in the order in which they were ruled out
-    counts: Ints  # the lengths of queue and trail, decisions made, dead ends left, and table entries visited
-    conflicts: Floats  # how often each variable was part of a dead end
-    table: Floats
-    support: Floats
+    counts: Ints  # the lengths of queue and trail, decisions made, and table entries visited
+    combination: Ints  # scratch: a state for each place in a scope
+    supported: Bools  # by state; all false between calls
 
 
 def prune(packed: Packed, variables: Variables) -> Packed:
@@ -42,11 +43,12 @@ def prune(packed: Packed, variables: Variables) -> Packed:
             raise ImpossibleError(f"{NO_LABELLING}; {variables.name(int(least.argmax()))!r} has no state left.")
     if not has_hard_factors(packed):
         return packed
-    domains = _domains(packed)
-    domains.counts[_QUEUED] = domains.hard.sum()
-    domains.queue[: domains.counts[_QUEUED]] = np.flatnonzero(domains.hard)
+    domains = domains_of(packed)
+    domains.counts[QUEUED] = domains.hard.sum()
+    domains.queue[: domains.counts[QUEUED]] = np.flatnonzero(domains.hard)
     domains.queued[:] = domains.hard
-    if (emptied := _propagate(packed, domains)) >= 0:
+    if (broken := propagate(packed, domains)) >= 0:
+        emptied = int(packed.scope[packed.first_end[broken]])
         raise ImpossibleError(f"{NO_LABELLING}; {variables.name(emptied)!r} has no state left.")
     return packed._replace(unary=domains.unary)
 
@@ -56,149 +58,113 @@ def has_hard_factors(packed: Packed) -> bool:
     return bool(packed.values.max() == np.inf)
 
 
-def search(packed: Packed, wanted: Ints, most_work: int, out_of_time: Callable[[], bool]) -> Ints:
-    """A labelling of finite energy that follows ``wanted`` where it can, in a pruned graph.
-
-    Backtracking with restarts, each taking first the variables that caused the most dead ends. Raises if
-    no such labelling exists; returns ``wanted`` if the search cannot tell. However little work or time it is
-    given, it does enough for a descent that meets few dead ends.
-    """
-    if has_hard_factors(packed):
-        if packed.energy(wanted) < np.inf:
-            return wanted
-        domains, labels = _domains(packed), np.empty_like(wanted)
-        decisions, counts = np.empty((packed.n_variables, 3), np.int64), domains.counts
-        arities = np.diff(packed.first_end).astype(np.int64)
-        descent = 1_000_000 + 4 * int((_table_sizes(packed) * arities**2)[domains.hard].sum())
-        outcome, restarts = _GAVE_UP, 0
-        while outcome == _PAUSED or restarts < _RESTARTS:
-            if outcome == _GAVE_UP:
-                order = np.argsort(-domains.conflicts, kind="stable")
-                domains.unary[:] = packed.unary
-                counts[[_QUEUED, _RULED_OUT, _DEPTH]], counts[_PATIENCE] = 0, int(50 * 1.5**restarts)
-                restarts += 1
-            outcome = _backtrack(packed, domains, wanted, order, counts[_WORK] + 1_000_000, decisions, labels)
-            if outcome == _FOUND:
-                return labels
-            if outcome == _NONE_EXISTS:
-                raise ImpossibleError(f"{NO_LABELLING}.")
-            if counts[_WORK] > descent and (counts[_WORK] > descent + most_work or out_of_time()):
-                break
-    if packed.unary.max() == np.inf:
-        _avoid_forbidden(packed, wanted)
-    return wanted
-
-
-def _table_sizes(packed: Packed) -> Ints:
+def table_sizes(packed: Packed) -> Ints:
     """The entries of each factor's table; 0 for a distance."""
     leading = packed.first_end[:-1]
     return np.where(packed.reach < 0, packed.stride[leading] * packed.cardinalities[packed.scope[leading]], 0)
 
 
-def _domains(packed: Packed) -> _Domains:
+def hard_factors(packed: Packed) -> Bools:
+    """Which factors forbid something."""
     forbidden_before = np.concatenate([[0], np.cumsum(np.isinf(packed.values))])
-    sizes = _table_sizes(packed)
-    hard = forbidden_before[packed.offset + sizes] > forbidden_before[packed.offset]
-    return _Domains(
-        packed.unary.copy(),
-        hard,
-        np.zeros_like(hard),
-        np.empty(len(hard), np.int64),
-        np.empty(len(packed.unary), np.int64),
-        np.zeros(5, np.int64),
-        np.zeros(packed.n_variables),
-        np.empty(sizes.max()),
-        np.empty(packed.cardinalities.max()),
+    return forbidden_before[packed.offset + table_sizes(packed)] > forbidden_before[packed.offset]
+
+
+def live_states(packed: Packed) -> tuple[Bools, Ints]:
+    """Which states have a finite unary cost, and how many of them each variable has."""
+    alive = packed.unary[: packed.first_state[-1]] < np.inf
+    return alive, np.add.reduceat(alive, packed.first_state[:-1], dtype=np.int64)
+
+
+def domains_of(packed: Packed) -> Domains:
+    """Every state of finite unary cost is left, and nothing is queued."""
+    hard = hard_factors(packed)
+    trail, place, level, reason = np.zeros((4, len(packed.unary)), np.int32)
+    return Domains(
+        unary=packed.unary.copy(),
+        n_left=live_states(packed)[1],
+        trail=trail,
+        place=place,
+        level=level,
+        reason=reason,
+        hard=hard,
+        queued=np.zeros_like(hard),
+        queue=np.empty(len(hard), np.int64),
+        counts=np.zeros(4, np.int64),
+        combination=np.empty((2, np.diff(packed.first_end).max()), np.int64),
+        supported=np.zeros(len(packed.unary), bool),
     )
 
 
 @subroutine
-def _rule_out(packed: Packed, domains: _Domains, variable: int, state: int) -> None:
-    at = packed.first_state[variable] + state
-    if domains.unary[at] == np.inf:
+def rule_out(packed: Packed, domains: Domains, variable: int, state: int, reason: int) -> None:
+    """Drop a state, given by its flat number, and queue the variable's hard factors."""
+    if domains.unary[state] == np.inf:
         return
-    domains.unary[at] = np.inf
-    domains.trail[domains.counts[_RULED_OUT]] = at
-    domains.counts[_RULED_OUT] += 1
+    domains.unary[state] = np.inf
+    domains.n_left[variable] -= 1
+    place = domains.counts[RULED_OUT]
+    domains.trail[place], domains.counts[RULED_OUT] = state, place + 1
+    domains.place[state], domains.level[state], domains.reason[state] = place, domains.counts[LEVEL], reason
     for link in range(packed.first_link[variable], packed.first_link[variable + 1]):
         factor = packed.link_factor[link]
         if domains.hard[factor] and not domains.queued[factor]:
             domains.queued[factor] = True
-            domains.queue[domains.counts[_QUEUED]] = factor
-            domains.counts[_QUEUED] += 1
+            domains.queue[domains.counts[QUEUED]] = factor
+            domains.counts[QUEUED] += 1
 
 
 @kernel
-def _propagate(packed: Packed, domains: _Domains) -> int:
-    """Empty the queue. Returns a variable that lost all its states, or -1."""
-    emptied = -1
-    while domains.counts[_QUEUED]:
-        domains.counts[_QUEUED] -= 1
-        factor = domains.queue[domains.counts[_QUEUED]]
-        first, last = int64(packed.first_end[factor]), int64(packed.first_end[factor + 1])
-        if emptied < 0:
-            size = fill_table(packed, factor, domains.table)
-            domains.counts[_WORK] += size * (last - first)
-            for end in range(first, last):
-                add_along(packed, end, domains.table, size, domains.unary, packed.first_state[packed.scope[end]])
-            for end in range(first, last):
-                variable, left = int64(packed.scope[end]), 0
-                reduce_onto(packed, end, domains.table, size, size < 0, domains.support)
-                for state in range(n_states(packed, variable)):
-                    if domains.support[state] == np.inf:
-                        _rule_out(packed, domains, variable, state)
-                    else:
-                        left += 1
-                if left == 0:
-                    emptied = variable
-                    domains.conflicts[variable] += 1
+def propagate(packed: Packed, domains: Domains) -> int:
+    """Empty the queue. Returns a factor that allows none of the states left, or -1. No variable loses its last."""
+    broken = -1
+    while domains.counts[QUEUED]:
+        domains.counts[QUEUED] -= 1
+        factor = domains.queue[domains.counts[QUEUED]]
+        if broken < 0 and not _revise(packed, domains, factor):
+            broken = factor
         domains.queued[factor] = False
-    return emptied
+    return broken
 
 
-@subroutine
-def _closest(packed: Packed, unary: Floats, variable: int, wanted: int) -> int:
-    costs = unary[packed.first_state[variable] : packed.first_state[variable + 1]]
-    return wanted if costs[wanted] < np.inf else cheapest(costs, len(costs), wanted)
+@inline
+def _next_left(domains: Domains, state: int, stop: int) -> int:
+    while state < stop and domains.unary[state] == np.inf:
+        state += 1
+    return state
 
 
-@kernel
-def _avoid_forbidden(packed: Packed, labels: Ints) -> None:
-    for variable in range(len(labels)):
-        labels[variable] = _closest(packed, packed.unary, variable, int64(labels[variable]))
+@inline
+def _revise(packed: Packed, domains: Domains, factor: int) -> bool:
+    """Rule out the states that no allowed entry of a factor has. Returns False if it has no allowed entry."""
+    first, arity = int64(packed.first_end[factor]), int64(packed.first_end[factor + 1] - packed.first_end[factor])
+    states, lowest, at = domains.combination[0], domains.combination[1], packed.offset[factor]
+    for axis in range(arity):
+        begin = int64(packed.first_state[packed.scope[first + axis]])
+        states[axis] = lowest[axis] = _next_left(domains, begin, len(domains.unary))
+        at += packed.stride[first + axis] * (states[axis] - begin)
 
+    is_possible, axis = False, 0
+    while axis < arity:  # through the combinations of the states that are left, as an odometer goes
+        domains.counts[WORK] += 2 * arity
+        if packed.values[at] < np.inf:
+            is_possible = True
+            for each in range(arity):
+                domains.supported[states[each]] = True
+        axis = 0
+        while axis < arity:
+            stop = int64(packed.first_state[packed.scope[first + axis] + 1])
+            following = _next_left(domains, states[axis] + 1, stop)
+            state = following if following < stop else lowest[axis]
+            at, states[axis] = at + packed.stride[first + axis] * (state - states[axis]), state
+            if following < stop:
+                break
+            axis += 1
 
-@kernel
-def _backtrack(
-    packed: Packed, domains: _Domains, wanted: Ints, order: Ints, pause_at: int, decisions: Ints, labels: Ints
-) -> int:
-    """Go on from where the last call paused, until the work reaches ``pause_at``."""
-    depth = domains.counts[_DEPTH]
-    while depth < len(order):
-        if domains.counts[_WORK] >= pause_at:
-            domains.counts[_DEPTH] = depth
-            return _PAUSED
-        variable = order[depth]
-        chosen = _closest(packed, domains.unary, variable, int64(wanted[variable]))
-        labels[variable] = chosen
-        decisions[depth, 0], decisions[depth, 1] = chosen, domains.counts[_RULED_OUT]
-        for state in range(n_states(packed, variable)):
-            if state != chosen:
-                _rule_out(packed, domains, variable, state)
-        decisions[depth, 2] = domains.counts[_RULED_OUT] > decisions[depth, 1]  # was there a choice?
-        depth += 1
-        while _propagate(packed, domains) >= 0:
-            domains.counts[_PATIENCE] -= 1
-            if domains.counts[_PATIENCE] < 0:
-                return _GAVE_UP
-            depth -= 1
-            while depth >= 0 and not decisions[depth, 2]:
-                depth -= 1
-            if depth < 0:
-                return _NONE_EXISTS
-            while domains.counts[_RULED_OUT] > decisions[depth, 1]:
-                domains.counts[_RULED_OUT] -= 1
-                at = domains.trail[domains.counts[_RULED_OUT]]
-                domains.unary[at] = packed.unary[at]
-            _rule_out(packed, domains, order[depth], decisions[depth, 0])
-    return _FOUND
+    for axis in range(arity if is_possible else 0):
+        variable = int64(packed.scope[first + axis])
+        for state in range(lowest[axis], int64(packed.first_state[variable + 1])):
+            if not domains.supported[state] and domains.unary[state] < np.inf:
+                rule_out(packed, domains, variable, state, factor)
+            domains.supported[state] = False
+    return is_possible

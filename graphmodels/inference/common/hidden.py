@@ -112,6 +112,16 @@ def _move(packed: Packed, dependants: Dependants, variable: int, state: int, lab
 
 
 @kernel
+def fill_local_costs(packed: Packed, dependants: Dependants, labels: Ints, costs: Floats) -> None:
+    """What each state of each free variable would cost, given the others."""
+    for variable in dependants.free:
+        before = int64(labels[variable])
+        for state in range(n_states(packed, variable)):
+            costs[variable, state] = _move(packed, dependants, variable, state, labels)
+        _move(packed, dependants, variable, before, labels)
+
+
+@kernel
 def sweep(
     packed: Packed, dependants: Dependants, labels: Ints, temperature: float, seed: int, costs: Floats
 ) -> tuple[int, float]:

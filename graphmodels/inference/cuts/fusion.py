@@ -4,33 +4,35 @@ import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints
 from graphmodels.compiled import in_threads, inline, kernel, spans, uint32, uint64
-from graphmodels.errors import NotApplicableError
 from graphmodels.inference.common.constraints import has_hard_factors
 from graphmodels.inference.cuts.maxflow import Network, sink_side
+from graphmodels.inference.cuts.switched_pairs import SwitchedPairs
 from graphmodels.inference.exact.elimination_order import breadth_first
 from graphmodels.inference.run import Run
+from graphmodels.model.expansion import Expanded
 from graphmodels.model.packed import Packed
 
-_NO_FLOW = np.empty(0, np.float32)
+NO_FLOW = np.empty(0, np.float32)
 # First one variable of each undecided component, which is enough to break a symmetry; then random shares.
 _SHARES_TO_HOLD = (0.0, 0.15, 0.2, 0.3, 0.5)
 
 
 class Fusion:
-    """Cuts over one graph. Variables that have no choice in a move are left out of its network."""
+    """Cuts over the run's graph, or over ``packed``. Variables with no choice in a move are left out of its network."""
 
-    def __init__(self, run: Run, solver: str) -> None:
-        self.run, self.packed = run, run.packed
-        if not self.packed.is_pairwise:
-            raise NotApplicableError(f"{solver} takes factors over at most two variables. Use 'trws' or 'auto'.")
+    def __init__(self, run: Run, packed: Packed | None = None) -> None:
+        self.run, self.packed = run, run.packed if packed is None else packed
         n, n_links = self.packed.n_variables, len(self.packed.scope)
         head, sister = np.empty((2, n_links), np.uint32)
         self._space = Network(np.empty(n + 1, np.uint32), head, sister, np.empty(n_links), np.empty(n))
         self._node_of, self._arc_of = np.empty(n, np.int32), np.empty(n_links, np.uint32)
         self._members = np.empty(n, np.int32)
+        self._pairs = None
+        if packed is None and isinstance(run.graph, Expanded) and len(run.graph.switches):
+            self._pairs = SwitchedPairs(run.graph, self.packed)
         self._forbidden = _above_all_finite_costs(self.packed) if has_hard_factors(self.packed) else np.inf
 
-    def fuse(self, labels: Ints, keep: Ints, take: Ints, flow: Floats = _NO_FLOW) -> bool:
+    def fuse(self, labels: Ints, keep: Ints, take: Ints, flow: Floats = NO_FLOW) -> bool:
         """Give each variable its state in ``keep`` or in ``take``. Returns whether that improved ``labels``.
 
         Where a cut leaves variables undecided, some are held at their labels, which lets the next cut decide
@@ -54,7 +56,7 @@ class Fusion:
         found, component = breadth_first(self.packed, is_undecided, int(self.run.rng.choice(undecided)))
         return found[np.unique(component, return_index=True)[1]]
 
-    def cut(self, labels: Ints, keep: Ints, take: Ints, flow: Floats = _NO_FLOW) -> tuple[bool, Ints]:
+    def cut(self, labels: Ints, keep: Ints, take: Ints, flow: Floats = NO_FLOW) -> tuple[bool, Ints]:
         """Mix ``keep`` and ``take`` by one cut, if that lowers the energy of ``labels``.
 
         ``flow`` has a float32 for each pair. It starts the cut and is updated, which saves most of the
@@ -62,7 +64,7 @@ class Fusion:
 
         Returns whether ``labels`` changed, and the variables left undecided. With none, the mix is the best.
         """
-        packed, space = self.packed, self._space
+        packed, space = self._pairs.in_move(keep, take) if self._pairs else self.packed, self._space
         n = _choose_nodes(packed, keep, take, self._members, self._node_of, space.first_arc)
         members, parts = self._members[:n], spans(n, 1 << 13)
         network = space._replace(first_arc=space.first_arc[: n + 1], terminal=space.terminal[:n])

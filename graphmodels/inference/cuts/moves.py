@@ -9,6 +9,7 @@ import numpy as np
 
 from graphmodels.arrays import Ints, check_counts
 from graphmodels.inference.cuts.fusion import Fusion
+from graphmodels.inference.cuts.linearised import LinearisedFusion, needs_linearising
 from graphmodels.inference.local.icm import polish
 from graphmodels.inference.protocol import Minimiser
 from graphmodels.inference.run import Run
@@ -26,10 +27,10 @@ class _Moves(Minimiser):
         check_counts(max_iter=self.max_iter)
 
     def minimise(self, run: Run) -> bool:
-        fusion, labels = Fusion(run, self.name), run.start
+        fusion, labels = LinearisedFusion(run) if needs_linearising(run) else Fusion(run), run.start
         if run.graph.variables.most_states > 2:
             return self._search(run, fusion, labels)
-        if cut_binary(run, fusion):
+        if isinstance(fusion, Fusion) and cut_binary(run, fusion):
             return True
         labels = run.start
 
@@ -38,7 +39,7 @@ class _Moves(Minimiser):
 
         return self._cycle(run, labels, range(2), choose_freely)  # twice, as the variables held are random
 
-    def _search(self, run: Run, fusion: Fusion, labels: Ints) -> bool:
+    def _search(self, run: Run, fusion: Fusion | LinearisedFusion, labels: Ints) -> bool:
         raise NotImplementedError
 
     def _cycle(self, run: Run, labels: Ints, moves: Sequence[Any], attempt: Callable[[Any], bool]) -> bool:
@@ -50,6 +51,8 @@ class _Moves(Minimiser):
                     break
                 failures = 1 if attempt(move) else failures + 1
             run.offer(labels)
+            if failures < len(moves) and needs_linearising(run):  # its moves may be far smaller than a sweep's
+                polish(run, labels)
             if failures == len(moves) and not run.stopped:
                 labels[:], before = run.start, run.energy
                 if not polish(run, labels) < before:
@@ -58,11 +61,15 @@ class _Moves(Minimiser):
         return False
 
 
-def _free_switches(run: Run, keep: Ints, take: Ints, gaining: int) -> None:
-    """Let every switch choose in a move. Those of the label that gains variables may go on, and the others off."""
+def _free_switches(run: Run, keep: Ints, take: Ints, gaining: int, labels: Ints | None = None) -> None:
+    """Let the switches choose in a move. Those of the label that gains variables may go on, and the others off.
+
+    They start from ``labels`` if given, and otherwise from the opposite.
+    """
     if isinstance(run.graph, Expanded):
-        take[run.graph.switches] = run.graph.switch_states == gaining
-        keep[run.graph.switches] = run.graph.switch_states != gaining
+        switches = run.graph.switches
+        take[switches] = run.graph.switch_states == gaining
+        keep[switches] = 1 - take[switches] if labels is None else labels[switches]
 
 
 def cut_binary(run: Run, fusion: Fusion) -> bool:
@@ -77,9 +84,10 @@ def cut_binary(run: Run, fusion: Fusion) -> bool:
 
 @dataclass(frozen=True)
 class Expansion(_Moves):
-    """Let any set of variables switch to one label, for each label in turn. Pairwise graphs only.
+    """Let any set of variables switch to one label, for each label in turn.
 
     A move that is not submodular goes through QPBO-I. A binary submodular model takes one cut and is exact.
+    Factors over more than two variables are approximated in each move, which is kept only if the energy falls.
 
     Args:
         max_iter: The most rounds over all labels.
@@ -97,13 +105,13 @@ class Expansion(_Moves):
 
     name: ClassVar[str] = "expansion"
 
-    def _search(self, run: Run, fusion: Fusion, labels: Ints) -> bool:
+    def _search(self, run: Run, fusion: Fusion | LinearisedFusion, labels: Ints) -> bool:
         n_labels, n_pairs = run.graph.variables.most_states, run.packed.n_pairs
         flows = np.zeros((n_labels, n_pairs if n_labels * n_pairs <= _MOST_KEPT_FLOWS else 0), np.float32)
 
         def expand(label: int) -> bool:
             keep, take = labels.copy(), np.full_like(labels, label)
-            _free_switches(run, keep, take, label)
+            _free_switches(run, keep, take, label, labels)
             return fusion.fuse(labels, keep, take, flows[label])
 
         return self._cycle(run, labels, run.rng.permutation(n_labels).tolist(), expand)
@@ -111,10 +119,11 @@ class Expansion(_Moves):
 
 @dataclass(frozen=True)
 class Swap(_Moves):
-    """Let the variables that hold either of two labels trade them, for each pair. Pairwise graphs only.
+    """Let the variables that hold either of two labels trade them, for each pair.
 
     Its moves are submodular for more costs than expansion's, such as truncated quadratics; others go
     through QPBO-I. A binary submodular model takes one cut and is exact.
+    Factors over more than two variables are approximated in each move, which is kept only if the energy falls.
 
     Args:
         max_iter: The most rounds over all pairs of labels.
@@ -132,7 +141,7 @@ class Swap(_Moves):
 
     name: ClassVar[str] = "swap"
 
-    def _search(self, run: Run, fusion: Fusion, labels: Ints) -> bool:
+    def _search(self, run: Run, fusion: Fusion | LinearisedFusion, labels: Ints) -> bool:
         def swap(pair: tuple[int, int]) -> bool:
             first, second = pair
             keep, take = np.where(labels == second, first, labels), np.where(labels == first, second, labels)

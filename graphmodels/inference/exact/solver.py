@@ -8,14 +8,13 @@ import numpy as np
 
 from graphmodels.arrays import Bools, Ints
 from graphmodels.errors import ImpossibleError, TooLargeError
-from graphmodels.inference.common.constraints import NO_LABELLING
+from graphmodels.inference.common.constraints import NO_LABELLING, live_states
 from graphmodels.inference.common.factor_marginals import by_group
 from graphmodels.inference.exact.elimination_order import find_order
 from graphmodels.inference.exact.junction_tree import JunctionTree
 from graphmodels.inference.local.single_site import sweep_size
 from graphmodels.inference.protocol import Beliefs, Draws, MarginalMapSolver, MarginalSolver, Minimiser, Sampler
 from graphmodels.inference.run import Run
-from graphmodels.model.packed import Packed
 
 Outcome = TypeVar("Outcome")
 
@@ -115,12 +114,6 @@ def _collect(run: Run, tree: JunctionTree, summed: Bools) -> float | None:
     if value == math.inf:
         raise ImpossibleError(f"{NO_LABELLING}.")
     return value
-
-
-def live_states(packed: Packed) -> tuple[Bools, Ints]:
-    """Which states have a finite unary cost, and how many of them each variable has."""
-    alive = packed.unary[: packed.first_state[-1]] < np.inf
-    return alive, np.add.reduceat(alive, packed.first_state[:-1], dtype=np.int64)
 
 
 def _in_time(value: Outcome | None) -> Outcome:

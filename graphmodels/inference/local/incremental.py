@@ -8,7 +8,7 @@ from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import kernel, lanes, uint64
 from graphmodels.compiled.lanes import WIDTH
 from graphmodels.inference.common.factor_kernels import add_given, drawn
-from graphmodels.inference.local.single_site import local_costs, resample, sweeps_per_iteration
+from graphmodels.inference.local.single_site import all_local_costs, resample, sweeps_per_iteration
 from graphmodels.inference.run import Run
 from graphmodels.model.packed import Packed, n_states
 
@@ -16,6 +16,7 @@ Sweeper = Callable[[Floats], None]  # makes one sweep at each temperature
 
 _WIDEST_RANGE = 1e9  # of a cost over the temperature: past it, sums that are kept would drift by rounding
 _DENSE = 0.25  # the share of all pairs past which a row of couplings is read whole
+_DENSE_BATCH = 100  # sweeps, which there cost far less than working out the energy
 _POOL = 1 << 14
 
 
@@ -26,11 +27,11 @@ def sweeper(run: Run, labels: Ints, coldest: float) -> tuple[Sweeper, int]:
         np.abs(packed.values).max() * np.abs(packed.weight).max(initial=0) if packed.values.max() < np.inf else np.inf
     )
     if largest < _WIDEST_RANGE * coldest and packed.is_pairwise and (packed.cardinalities == 2).all():
-        return _flipper(run, labels), 10 * batch
+        return _flipper(run, labels), max(10 * batch, _DENSE_BATCH * _is_dense(packed))
     # A hard constraint cannot be taken off a sum again, and a large graph gains more from threads.
     if largest >= _WIDEST_RANGE * coldest or run.schedule.phases != [[(0, len(labels))]]:
         return lambda temperatures: resample(run, labels, temperatures), batch
-    costs = _all_local_costs(run, labels)
+    costs = all_local_costs(run.graph, packed, labels)
     scratch = np.zeros((2, costs.shape[1]))
 
     def sweep(temperatures: Floats) -> None:
@@ -39,16 +40,14 @@ def sweeper(run: Run, labels: Ints, coldest: float) -> tuple[Sweeper, int]:
     return sweep, batch
 
 
-def _all_local_costs(run: Run, labels: Ints) -> Floats:
-    costs = np.zeros((len(labels), lanes.padded(run.graph.variables.most_states)))
-    _fill_local_costs(run.packed, labels, costs)
-    return costs
+def _is_dense(packed: Packed) -> bool:
+    return len(packed.scope) > _DENSE * packed.n_variables**2
 
 
 def _flipper(run: Run, labels: Ints) -> Sweeper:
     """Metropolis flips of binary variables."""
     packed, n = run.packed, len(labels)
-    costs = _all_local_costs(run, labels)
+    costs = all_local_costs(run.graph, packed, labels)
     fields = costs[:, 1] - costs[:, 0]
     at, (a, b) = packed.offset, packed.stride.reshape(-1, 2).T
     values = packed.values
@@ -56,7 +55,7 @@ def _flipper(run: Run, labels: Ints) -> Sweeper:
         packed.link_factor
     ]
     first, neighbours = packed.first_link.astype(np.uint32), packed.scope[packed.link_end ^ 1].astype(np.uint32)
-    if len(neighbours) > _DENSE * n * n:
+    if _is_dense(packed):
         rows = np.repeat(np.arange(n), np.diff(packed.first_link))
         couplings, neighbours = np.bincount(rows * n + neighbours, couplings, n * n), neighbours[:0]
     thresholds = run.rng.standard_exponential(n + _POOL)
@@ -67,12 +66,6 @@ def _flipper(run: Run, labels: Ints) -> Sweeper:
         _flip(labels, fields, first, neighbours, couplings, temperatures, thresholds, starts)
 
     return sweep
-
-
-@kernel
-def _fill_local_costs(packed: Packed, labels: Ints, costs: Floats) -> None:
-    for variable in range(len(labels)):
-        local_costs(packed, variable, labels, costs[variable])
 
 
 @kernel

@@ -8,6 +8,7 @@ from graphmodels.compiled.lanes import WIDTH
 from graphmodels.inference.common import hidden
 from graphmodels.inference.common.factor_kernels import add_given, cheapest, drawn
 from graphmodels.inference.run import Run
+from graphmodels.model.graph import FactorGraph
 from graphmodels.model.packed import Packed, n_states
 
 
@@ -56,6 +57,16 @@ def typical_gap(run: Run, labels: Ints) -> float:
     return _mean_gap(run.packed, labels, _scratch(run)) or 1.0
 
 
+def all_local_costs(graph: FactorGraph, packed: Packed, labels: Ints) -> Floats:
+    """A padded row for each variable, with what its states would cost given the others. Hidden totals follow it."""
+    costs = np.zeros((len(labels), lanes.padded(graph.variables.most_states)))
+    if (dependants := hidden.dependants_of(graph)) is not None:
+        hidden.fill_local_costs(packed, dependants, labels, costs)
+    else:
+        _fill_local_costs(packed, labels, costs)
+    return costs
+
+
 def _scratch(run: Run) -> Floats:
     return np.zeros(lanes.padded(run.graph.variables.most_states) + 2 * WIDTH)[WIDTH:]  # on its own cache lines
 
@@ -69,6 +80,12 @@ def local_costs(packed: Packed, variable: int, labels: Ints, costs: Floats) -> i
     for link in range(packed.first_link[variable], packed.first_link[variable + 1]):
         add_given(packed, packed.link_factor[link], packed.link_end[link], labels, count, costs)
     return count
+
+
+@kernel
+def _fill_local_costs(packed: Packed, labels: Ints, costs: Floats) -> None:
+    for variable in range(len(labels)):
+        local_costs(packed, variable, labels, costs[variable])
 
 
 @kernel

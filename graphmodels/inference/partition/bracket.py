@@ -8,9 +8,9 @@ from scipy.special import logsumexp
 
 from graphmodels.arrays import check_counts
 from graphmodels.errors import ImpossibleError
+from graphmodels.inference.common.constraints import live_states
 from graphmodels.inference.common.hidden import complete, dependants_of
 from graphmodels.inference.driver import as_graph, marginals, solve
-from graphmodels.inference.exact.solver import live_states
 from graphmodels.inference.local.single_site import resample
 from graphmodels.inference.partition.mini_buckets import upper_bound
 from graphmodels.inference.run import Run

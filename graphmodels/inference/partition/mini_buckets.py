@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmodels.arrays import Floats
+from graphmodels.inference.common.constraints import live_states
 from graphmodels.inference.exact.elimination_order import greedy_order
-from graphmodels.inference.exact.solver import live_states
 from graphmodels.inference.run import Run
 from graphmodels.model.factor_lists import merged_tables
 

@@ -1,0 +1,1 @@
+"""The search for a labelling that breaks no hard constraint."""
