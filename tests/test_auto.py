@@ -45,7 +45,7 @@ def test_auto_finds_a_planted_optimum_beyond_exact_inference(side, k, arity):
 @pytest.mark.parametrize("as_large", [False, True])
 def test_auto_without_its_exact_stage_matches_brute_force(family, as_large, monkeypatch):
     monkeypatch.setattr(auto, "exact_within", lambda seconds: gm.Exact(max_memory=0, max_work=0))
-    monkeypatch.setattr(auto, "_is_larger", lambda run, **limits: as_large)
+    monkeypatch.setattr(auto, "_is_slow_to_plan", lambda run: as_large)
     for graph in models(family, 3):
         truth, best = Truth(graph), gm.solve(graph)
         assert best.solver != "auto: exact"
@@ -91,7 +91,7 @@ def test_auto_names_only_the_stages_that_ran(side):
         named = cut.solver.removeprefix("auto: ").split(", ")
         assert (named, cut.converged, cut.iterations) == (stages[: len(named)], False, steps)
         assert len(named) <= steps
-    assert gm.solve(graph, time_limit=0).solver == "auto: trws"
+    assert gm.solve(graph, time_limit=0).solver == "auto: icm"
 
 
 def test_auto_decodes_a_parity_code():

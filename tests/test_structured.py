@@ -198,7 +198,9 @@ def test_log_z_is_bracketed_and_estimated(case):
     graph, energies = case
     found, truth = gm.log_z(graph, max_table=4, sweeps=40, chains=8), logsumexp(-energies)
     assert found.lower - 1e-9 <= truth <= found.upper + 1e-9
-    assert found.method == "bethe" or abs(found.estimate - truth) < 0.6
+    if found.method == "particles":  # which are cheap
+        found = gm.log_z(graph, max_table=4)
+    assert abs(found.estimate - truth) < (0.6 if found.method == "annealing" else 0.25)
     assert gm.log_z(graph, max_table=2**22).upper == pytest.approx(truth)
 
 

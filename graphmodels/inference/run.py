@@ -189,6 +189,11 @@ class Run:
         return [outcome for phase in phases for outcome in in_threads(visit, [order[a:b] for a, b in phase])]
 
     @property
+    def cheapest_states(self) -> Ints:
+        """The flat labelling in which each variable has its state of least unary cost."""
+        return self.graph.variables.by_state(self.packed.unary, np.inf).argmin(axis=1).astype(np.int32)
+
+    @property
     def start(self) -> Ints:
         """A flat labelling to start from and to change at will.
 
@@ -212,10 +217,8 @@ class Run:
         if self.energy < math.inf:
             return
         wanted = self.init if self.labels is None else self.labels
-        if wanted is None:
-            wanted = self.graph.variables.by_state(self.packed.unary, np.inf).argmin(axis=1)
         self._progress.searched = True
-        self.offer(self.feasible_near(wanted, briefly=briefly))
+        self.offer(self.feasible_near(self.cheapest_states if wanted is None else wanted, briefly=briefly))
 
     def feasible_near(self, wanted: Ints, *, briefly: bool = False) -> Ints:
         """Search for a labelling that breaks no hard constraint.

@@ -233,7 +233,10 @@ class FactorGraph:
             inf
         """
         if isinstance(evidence, Mapping) and (soft := {name: row for name, row in evidence.items() if _is_soft(row)}):
-            graph = self.with_groups({self.free_name("soft evidence"): Unary.from_probabilities(soft)})
+            try:
+                graph = self.with_groups({self.free_name("soft evidence"): Unary.from_probabilities(soft)})
+            except ValueError as error:
+                raise ValueError(f"A list as evidence gives the likelihood of each state. {error}") from None
             return graph.condition({name: state for name, state in evidence.items() if name not in soft})
         states = self.variables.labels(evidence, partial=True)
         observed = np.flatnonzero(states >= 0)

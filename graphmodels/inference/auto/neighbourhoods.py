@@ -12,6 +12,7 @@ from graphmodels.inference.run import Run
 
 _WINDOW = 4000  # variables
 _SMALL_COMPONENT = 2000
+_HUB = 800  # factors: a variable with more is held, as it would make the search for an order quadratic
 
 
 class Neighbourhoods:
@@ -23,6 +24,7 @@ class Neighbourhoods:
         self.owner = np.arange(len(self.counts)).repeat(self.packed.cardinalities)
         degree = len(self.packed.scope) / len(self.counts)
         self.window = _WINDOW if degree < 40 else 40
+        self.movable = (self.counts > 1) & (np.diff(self.packed.first_link) < _HUB)
 
     def settle_small_components(self, largest_clique: float) -> Run:
         """Solve the components that are affordable by themselves. Returns a run that holds them at their optimum."""
@@ -46,7 +48,7 @@ class Neighbourhoods:
     def improve(self, labels: Ints, largest_clique: float) -> None:
         """Free a random part of low treewidth. Where states are many, each variable gets a random few."""
         rng, alive = self.run.rng, self.alive
-        found, _ = breadth_first(self.packed, self.counts > 1, int(rng.integers(len(labels))), self.window)
+        found, _ = breadth_first(self.packed, self.movable, int(rng.integers(len(labels))), self.window)
         counts = self._only(found)
         if counts.max() > 4 and rng.random() < 0.5:
             offered = rng.random(len(alive)) * self.counts[self.owner] < 2
@@ -56,7 +58,7 @@ class Neighbourhoods:
 
     def fuse(self, labels: Ints, other: Ints, largest_clique: float) -> None:
         """Let each variable choose between its states in two labellings."""
-        order = self._order(1 + (labels != other).astype(np.int64), largest_clique)
+        order = self._order(1 + ((labels != other) & self.movable).astype(np.int64), largest_clique)
         self._solve(labels, self._held(labels) | self._held(other), order)
 
     def _only(self, variables: Ints) -> Ints:

@@ -1,7 +1,7 @@
-"""How ``auto`` minimises a large model: each turn goes to the method whose last turn gained most for its work.
+"""How ``auto`` minimises: each turn goes to the method whose last turn gained most for its work.
 
-Work is counted in sweeps, the cost of visiting every variable once as ICM does. It is estimated from the
-model's size and never from the clock, so that a run without a time limit is repeatable.
+Work is counted in sweeps, the cost of visiting every variable once as ICM does. Without a time limit it is
+estimated from the model's size and never from the clock, so that the run is repeatable.
 """
 
 import functools
@@ -15,10 +15,11 @@ import numpy as np
 from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import kernel
 from graphmodels.inference.auto.neighbourhoods import Neighbourhoods
+from graphmodels.inference.auto.proposals import merge_fresh_proposal
 from graphmodels.inference.cuts.moves import Expansion
 from graphmodels.inference.local.annealing import Annealing
 from graphmodels.inference.local.icm import polish
-from graphmodels.inference.local.single_site import sweep_size
+from graphmodels.inference.local.single_site import descend, sweep_size
 from graphmodels.inference.messages.passing import MessagePassing
 from graphmodels.inference.messages.trws import TRWS
 from graphmodels.inference.run import Run
@@ -26,15 +27,19 @@ from graphmodels.model.packed import Packed, entry, n_states, weigh
 
 # Without a time limit, the budget is this much work (see `sweep_size`), within a range of sweeps.
 _BUDGET, _FEWEST_SWEEPS, _MOST_SWEEPS = 400_000_000, 400, 1600
+_SPARE_SWEEPS, _MOST_PROPOSALS = 5000, 5  # where the budget has that much more, it goes to fresh proposals
 # The gap to the bound that is left open grows with the cost of a sweep, up to a share of the excess energy.
 _GAP_PER_SIZE, _WIDEST_GAP = 5e-9, 0.01
 _PROMISING_GAP = 0.15
 _NEGLIGIBLE_GAIN = 1e-4  # as a share of the excess energy
 _OUTLIER = 100  # times the median cost paid
+_FEWEST_MESSAGE_PASSES = 25  # that are of any use
 _MERGE_CLIQUE = 2.0**6
 _MERGE_SWEEPS = 25
-_FIRST_TURN, _LONGEST_TURN = 0.1, 0.85  # as shares of the time left
-_FEWEST_ANNEALING_SWEEPS, _MOST_ANNEALING_SWEEPS = 20.0, 1e6
+# As shares of the time left:
+_OPENING, _SECOND_OPENING, _FIRST_TURN = 0.08, 0.25, 0.04
+_TRIAL_COOLINGS, _LONG_COOLING = (0.01, 0.06), 0.93
+_LONGEST_COOLING = 20_000  # sweeps: past that, merging several labellings gains more
 
 
 @dataclass
@@ -42,8 +47,10 @@ class _Method:
     take_turn: Callable[[float], float]  # given the sweeps that it may use, returns those that it used
     sweeps: float  # the length of its next turn
     growth: float = 1.0  # of that length, from turn to turn
-    rate: float = math.inf  # the energy that its last turn gained, per sweep
+    rate: float = math.inf  # the energy that its last turn gained, per sweep or second
     seconds_per_sweep: float = 0.0
+    seconds: float = 0.0  # in all
+    wins: int = 0
 
 
 class Portfolio:
@@ -51,31 +58,44 @@ class Portfolio:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.trws_messages = MessagePassing(run, divided=True)
         self.bp_messages: MessagePassing | None = None
         self.message_sweeps = _sweeps_per_message_pass(run)
         self.seconds_per_sweep = 0.0  # matters only under a time limit
-        self.annealing_leads = False  # whether its last labelling, on its own, beat all before it
+        self.has_work_to_spare = sweep_size(run) * (_MOST_SWEEPS + _SPARE_SWEEPS) < _BUDGET
+        self.n_proposals, self.has_expanded = 0, False
+        self.annealed_energy = -math.inf  # the best after annealing last beat all else on its own
 
     @functools.cached_property
     def parts(self) -> Neighbourhoods:
         """Large-neighbourhood search, which also fuses labellings."""
         return Neighbourhoods(self.run)
 
+    @functools.cached_property
+    def trws_messages(self) -> MessagePassing:
+        """Kept from turn to turn."""
+        return MessagePassing(self.run, divided=True)
+
     def minimise(self) -> bool:
         """Returns whether the gap closed or every method stalled, before the work or the time ran out."""
         run = self.run
-        began, steps = run.seconds, len(run.history)
-        if _is_attractive(run.packed) or self._is_trws_promising():
-            TRWS(max_iter=60, tol=0.01).resume(run.stage("trws"), self.trws_messages)
-        self.seconds_per_sweep = (run.seconds - began) / (len(run.history) - steps + 1) / self.message_sweeps
+        if run.time_limit is not None:
+            self.seconds_per_sweep = _time_a_sweep(run)
+        if _is_attractive(run.packed) or (self._has_time_for_messages() and self._is_trws_promising()):
+            trws = TRWS(tol=0.002) if self.has_work_to_spare else TRWS(max_iter=60, tol=0.01)
+            trws.resume(run.stage("trws"), self.trws_messages)
         if not run.proved:
+            if not run.used:
+                run.stage("icm").begin_iteration()
             polish(run, run.start)
         if run.proved or run.out_of_time:
             return run.proved
         if run.time_limit is None:
             return self._spend_budget()
         return self._spend_time()
+
+    def _has_time_for_messages(self) -> bool:
+        seconds = _FEWEST_MESSAGE_PASSES * self.message_sweeps * self.seconds_per_sweep
+        return self.run.time_limit is None or seconds < self.run.time_limit
 
     def _is_trws_promising(self) -> bool:
         """Try it briefly. On a frustrated model the gap stays wide, and other methods find better labels."""
@@ -106,72 +126,101 @@ class Portfolio:
         while not (run.proved or self._is_gap_within(tolerance)):
             methods = methods or self._methods()
             method = max(methods, key=lambda method: method.rate)
-            if run.out_of_time or (budget <= 0 and method.rate < math.inf):  # each method gets its first turn
+            if run.out_of_time:
                 return False
-            if method.rate == 0:
-                return True
-            negligible = _NEGLIGIBLE_GAIN * max(self._excess_energy() - (run.energy - run.lower_bound), 0.0)
-            budget -= self._give_turn(method, budget if method.rate < math.inf else math.inf, negligible)
+            if method.rate == 0 or (budget <= 0 and method.rate < math.inf):  # each method gets its first turn
+                return self._propose_until_idle() if self.has_work_to_spare else method.rate == 0
+            budget -= self._give_turn(method, budget if method.rate < math.inf else math.inf, self._negligible_gain())
         return not run.stopped
 
+    def _negligible_gain(self) -> float:
+        return _NEGLIGIBLE_GAIN * max(self._excess_energy() - (self.run.energy - self.run.lower_bound), 0.0)
+
+    def _propose_until_idle(self) -> bool:
+        """Returns whether a proposal from BP and one from annealing failed, one after the other."""
+        run, failures, method = self.run, 0, _Method(self._propose, sweeps=1)
+        while failures < 2 and self.n_proposals < _MOST_PROPOSALS and not (run.proved or run.out_of_time):
+            self._give_turn(method, 1, self._negligible_gain())
+            failures = 0 if method.rate or self.n_proposals == 1 else failures + 1
+        return run.proved or (failures == 2 and not run.stopped)
+
     def _spend_time(self) -> bool:
-        """Turns are cut to fit the time left, as annealing is of no use until it has cooled."""
-        run, methods = self.run, self._methods()
-        while not (run.proved or run.out_of_time):
-            if not any(method.rate for method in methods):
-                for method in methods:
-                    method.rate = math.inf
-            method = max(methods, key=lambda method: method.rate)
-            share = _LONGEST_TURN if method.seconds_per_sweep else _FIRST_TURN
-            affordable = share * run.seconds_left / (method.seconds_per_sweep or self.seconds_per_sweep)
-            self._give_turn(method, affordable, negligible=0.0)
-            if self.annealing_leads:
-                self._cool_slowly()
+        run, methods = self.run, [*self._methods(), _Method(self._propose, sweeps=1, wins=6)]
+        self._take_turns(methods, _OPENING)
+        if self._is_slow_cooling_promising(methods):
+            self._merge(self._cool(_LONG_COOLING)[1])
+        self._take_turns(methods, 1)
         return run.proved
 
-    def _cool_slowly(self) -> None:
-        """One long schedule ends far lower than many short ones. Shorter ones come first, to time a sweep."""
-        run, sweeps = self.run, _FEWEST_ANNEALING_SWEEPS
-        self.annealing_leads = False
-        for share in (_FIRST_TURN, _LONGEST_TURN, 0):
-            labels, began = run.start, time.perf_counter()
-            Annealing(math.ceil(sweeps)).anneal(run.stage("annealing"), labels)
-            sweeps = min(sweeps * share * run.seconds_left / (time.perf_counter() - began), _MOST_ANNEALING_SWEEPS)
-            if run.proved or run.out_of_time or sweeps < _FEWEST_ANNEALING_SWEEPS:
-                break
-        self._merge(labels)
+    def _take_turns(self, methods: list[_Method], share: float) -> None:
+        """For a share of the time left. Once all methods have stalled, they divide it by their wins."""
+        run = self.run
+        reserve = (1 - share) * run.seconds_left
+        while not (run.proved or run.out_of_time) and run.seconds_left > reserve:
+            method = max(methods, key=lambda method: (method.rate, -method.seconds / (1 + method.wins)))
+            seconds = (share / 2 if method.seconds_per_sweep else _FIRST_TURN) * run.seconds_left
+            self._give_turn(method, seconds / (method.seconds_per_sweep or self.seconds_per_sweep), negligible=0.0)
+
+    def _is_slow_cooling_promising(self, methods: list[_Method]) -> bool:
+        """One long schedule ends far lower than many short ones. Two trials show whether it would beat the best."""
+        best = self.run.energy
+        if best == self.annealed_energy:
+            return True
+        short, longer = (self._cool(share)[0] for share in _TRIAL_COOLINGS)
+        expected = longer - max(short - longer, 0) / 2
+        if expected < best < longer:  # too close to call, so the others get longer
+            self._take_turns(methods, _SECOND_OPENING)
+            best = self.run.energy
+        return expected < best
+
+    def _cool(self, share: float) -> tuple[float, Ints]:
+        run, labels = self.run.stage("annealing"), self.run.start
+        if run.proved or run.out_of_time:
+            return run.energy, labels
+        seconds = share * min(run.seconds_left, _LONGEST_COOLING * self.seconds_per_sweep)
+        return Annealing().anneal(run, labels, seconds=seconds), labels
 
     def _give_turn(self, method: _Method, most_sweeps: float, negligible: float) -> float:
         """Run a method, note its rate, and return the work that it did."""
         before, began = self.run.energy, time.perf_counter()
         work = method.take_turn(max(min(method.sweeps, most_sweeps), 1))
+        seconds = time.perf_counter() - began
         gain = before - self.run.energy if self.run.energy < before else 0.0
-        method.rate = min(gain / work, 1e300) if gain > negligible else 0.0
-        method.seconds_per_sweep = (time.perf_counter() - began) / work
+        effort = work if self.run.time_limit is None else seconds
+        method.rate = min(gain / effort, 1e300) if gain > negligible else 0.0
+        method.seconds_per_sweep, method.seconds = seconds / work, method.seconds + seconds
+        method.wins += method.rate > 0
         method.sweeps = min(method.sweeps * method.growth, 1e5)
         return work
 
     def _methods(self) -> list[_Method]:
         """In the order of their first turns."""
-        methods = [
-            _Method(self._propagate, sweeps=30 * self.message_sweeps, growth=1.5),
-            _Method(self._anneal, sweeps=60, growth=3),
-            _Method(self._tighten, sweeps=40 * self.message_sweeps, growth=2),
-            _Method(self._solve_parts, sweeps=100),
-        ]
+        methods = [_Method(self._anneal, sweeps=60, growth=3), _Method(self._solve_parts, sweeps=100)]
+        if self._has_time_for_messages():
+            methods.insert(0, _Method(self._propagate, sweeps=30 * self.message_sweeps, growth=1.5))
+            methods.insert(2, _Method(self._tighten, sweeps=40 * self.message_sweeps, growth=2))
         if self.run.packed.is_pairwise:
             methods.insert(0 if _is_attractive(self.run.packed) else 2, _Method(self._expand, sweeps=1))
         return methods
 
     def _expand(self, _: float) -> float:
-        Expansion(max_iter=1).minimise(self.run.stage("expansion"))
-        return 60 if _is_attractive(self.run.packed) else 150
+        """The first turn starts afresh, as the best labels so far may be in a worse basin."""
+        run = self.run.stage("expansion")
+        work = 60 if _is_attractive(run.packed) else 150
+        if self.has_expanded or not _is_attractive(run.packed):
+            Expansion(max_iter=1).minimise(run)
+            return work
+        self.has_expanded, labels = True, run.feasible_near(run.cheapest_states, briefly=True)
+        Expansion(max_iter=3).descend(run, labels)
+        return 3 * work + self._merge(labels)
 
     def _anneal(self, sweeps: float) -> float:
         labels, before = self.run.start, self.run.energy
-        Annealing(math.ceil(sweeps)).anneal(self.run.stage("annealing"), labels)
-        self.annealing_leads = self.run.energy < before
-        return sweeps + self._merge(labels)
+        found = Annealing(math.ceil(sweeps)).anneal(self.run.stage("annealing"), labels)
+        work = sweeps + self._merge(labels)
+        if found < before:
+            self.annealed_energy = self.run.energy
+        return work
 
     def _tighten(self, sweeps: float) -> float:
         """Continue TRW-S from its last messages."""
@@ -192,12 +241,16 @@ class Portfolio:
 
     def _solve_parts(self, sweeps: float) -> float:
         run, labels = self.run.stage("exact parts"), self.run.start
-        sweeps_per_part = 5 + 40 * self.parts.window / len(labels)
+        sweeps_per_part = 5 + 40 * min(self.parts.window / len(labels), 1)
         n_parts = math.ceil(sweeps / sweeps_per_part)
         for _ in run.iterations(n_parts):
             self.parts.improve(labels, 2.0**8)
             run.offer(labels)
         return n_parts * sweeps_per_part
+
+    def _propose(self, _: float) -> float:
+        self.n_proposals += 1
+        return merge_fresh_proposal(self.run, self.parts, self.n_proposals - 1)
 
     def _merge(self, proposal: Ints) -> float:
         """Keep what is better in a proposal, region by region. Returns the work done."""
@@ -215,6 +268,14 @@ class Portfolio:
 def _is_attractive(packed: Packed) -> bool:
     """Whether all factors are distances that reward agreement, for which cuts are at their best."""
     return bool((packed.reach >= 0).all() and (packed.weight >= 0).all())
+
+
+def _time_a_sweep(run: Run) -> float:
+    labels = run.cheapest_states
+    for _ in range(2):  # the first also plans the order and loads the kernel
+        began = time.perf_counter()
+        descend(run, labels, np.ones(len(labels), bool))
+    return time.perf_counter() - began
 
 
 def _sweeps_per_message_pass(run: Run) -> float:

@@ -1,39 +1,36 @@
-"""How ``auto`` ends on a small model: propose a labelling, improve it part by part, and merge it into the best."""
+"""A way out of a deep local minimum: propose a fresh labelling, improve it part by part, and merge it into the best."""
 
-import itertools
 import math
 
 from graphmodels.arrays import Ints
 from graphmodels.inference.auto.neighbourhoods import Neighbourhoods
+from graphmodels.inference.exact.solver import ENTRIES_PER_SECOND
 from graphmodels.inference.local.annealing import Annealing
 from graphmodels.inference.local.single_site import sweep_size, typical_gap
 from graphmodels.inference.messages.passing import MessagePassing
 from graphmodels.inference.run import Run
 
-_UNTIMED_ROUNDS = 3
-_MERGE_CLIQUE = 2.0**16
+
+def merge_fresh_proposal(run: Run, neighbourhoods: Neighbourhoods, turn: int) -> float:
+    """First the best so far is improved; then BP and annealing take turns. Returns the work done, in sweeps."""
+    labels, sweeps = run.start, max(20, min(300, 2_000_000 // sweep_size(run)))
+    effort = min(turn // 4, turn % 5 + 1)  # doublings: cheap turns first, then a mix
+    if turn % 2:
+        labels = _propose_by_messages(run.stage("lbp"), neighbourhoods, sweeps // 2, noise=0.1 if turn > 1 else 0.0)
+    elif turn:
+        Annealing(sweeps << effort).anneal(run.stage("annealing"), labels, 2.0 ** run.rng.uniform(-1, 1))
+    n_parts = 4 if run.time_limit is None else 30
+    _improve(run.stage("exact parts"), neighbourhoods, labels, 2.0 ** (10 + effort), n_parts)
+    best = run.start
+    neighbourhoods.fuse(best, labels, _merge_clique(run))
+    run.offer(best)
+    return 2.0 * (sweeps << effort)
 
 
-def search(run: Run) -> bool:
-    """Go on until the time is up, or for a few rounds. Returns whether the proposals had stopped helping."""
-    neighbourhoods, timed, idle_rounds = Neighbourhoods(run), run.time_limit is not None, 0
-    sweeps = max(20, min(300, 2_000_000 // sweep_size(run)))
-    for turn in itertools.count() if timed else range(_UNTIMED_ROUNDS):
-        if run.proved or run.out_of_time:
-            return run.proved
-        before, labels = run.energy, run.start
-        effort = min(turn // 4, turn % 5 + 1)  # doublings: cheap rounds first, then a mix
-        if turn % 2:
-            labels = _propose_by_messages(
-                run.stage("lbp"), neighbourhoods, sweeps // 2, noise=0.0 if turn == 1 else 0.1
-            )
-        elif turn:
-            Annealing(sweeps << effort).anneal(run.stage("annealing"), labels, 2.0 ** run.rng.uniform(-1, 1))
-        _improve(run.stage("exact parts"), neighbourhoods, labels, 2.0 ** (10 + effort), 30 if timed else 4)
-        best = run.start
-        neighbourhoods.fuse(best, labels, _MERGE_CLIQUE)
-        idle_rounds = 0 if run.offer(best) < before else idle_rounds + 1
-    return run.proved or (idle_rounds >= 2 and not run.stopped)  # one from BP and one from annealing
+def _merge_clique(run: Run) -> float:
+    """As large as would take a fifth of the time left, or of ten seconds, if every variable had one."""
+    entries = 0.2 * min(run.seconds_left, 10) * ENTRIES_PER_SECOND
+    return min(max(entries / run.graph.n_variables, 2.0**8), 2.0**16)
 
 
 def _propose_by_messages(run: Run, neighbourhoods: Neighbourhoods, iterations: int, noise: float) -> Ints:
@@ -45,7 +42,7 @@ def _propose_by_messages(run: Run, neighbourhoods: Neighbourhoods, iterations: i
         change = passing.iterate()
         decoded = passing.decode()
         if (found := run.offer(decoded)) < math.inf and energy < math.inf and iteration % 10 == 0:
-            neighbourhoods.fuse(labels, decoded, _MERGE_CLIQUE / 16)
+            neighbourhoods.fuse(labels, decoded, _merge_clique(run) / 16)
             energy = run.offer(labels)
         if found < energy:
             labels, energy = decoded, found

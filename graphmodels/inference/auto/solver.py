@@ -5,23 +5,23 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from graphmodels.arrays import Bools, Ints
 from graphmodels.errors import TooLargeError
 from graphmodels.inference.auto.neighbourhoods import Neighbourhoods
 from graphmodels.inference.auto.portfolio import Portfolio
-from graphmodels.inference.auto.proposals import search
 from graphmodels.inference.common.constraints import has_hard_factors
 from graphmodels.inference.cuts.fusion import Fusion
-from graphmodels.inference.cuts.moves import Expansion, cut_binary
+from graphmodels.inference.cuts.moves import cut_binary
 from graphmodels.inference.exact.solver import Exact, exact_within
 from graphmodels.inference.local.gibbs import Gibbs
-from graphmodels.inference.local.icm import polish
 from graphmodels.inference.local.single_site import sweep_size
 from graphmodels.inference.messages.fixed_points import best_marginals
 from graphmodels.inference.messages.lbp import LBP
-from graphmodels.inference.messages.trws import TRWS
 from graphmodels.inference.protocol import Beliefs, Draws, MarginalMapSolver, MarginalSolver, Minimiser, Sampler
 from graphmodels.inference.run import Run
+from graphmodels.model.packed import Packed
 
 _DEFAULT_SECONDS = 2.0  # what exact inference may take when there is no time limit
 _LARGEST_COMPONENT_CLIQUE = 2**16
@@ -46,20 +46,22 @@ class Auto(Minimiser, MarginalSolver, Sampler, MarginalMapSolver):
     name: ClassVar[str] = "auto"
 
     def minimise(self, run: Run) -> bool:
-        large = _is_larger(run, variables=20_000, size=300_000)
-        if large and _cut_if_binary(run):  # quicker here than planning exact inference
+        if _only_forbids(run.packed):  # any allowed labelling is then the best
+            run.bound(run.packed.constant)
+            run.stage("search").begin_iteration()
+            run.find_allowed(briefly=True)
+        slow_to_plan = _is_slow_to_plan(run)
+        if run.proved or (slow_to_plan and _cut_if_binary(run)):
             return True
         with contextlib.suppress(TooLargeError):
             if exact_within(_seconds_for_exact(run)).minimise(run.stage("exact")):
                 return True
         _get_past_constraints(run)
-        if not large or run.time_limit is not None:
+        if not run.proved and (not slow_to_plan or run.time_limit is not None):
             run = Neighbourhoods(run).settle_small_components(_LARGEST_COMPONENT_CLIQUE)
-        if not large and _cut_if_binary(run):
+        if run.proved or (not slow_to_plan and _cut_if_binary(run)):
             return True
-        if _is_larger(run, variables=3000, size=300_000):
-            return Portfolio(run).minimise()
-        return _minimise_small(run)
+        return Portfolio(run).minimise()
 
     def marginalise(self, run: Run) -> Beliefs:
         return best_marginals(run, _seconds_for_exact(run))
@@ -73,8 +75,15 @@ class Auto(Minimiser, MarginalSolver, Sampler, MarginalMapSolver):
         return Exact().maximise_marginal(run, chosen)
 
 
-def _is_larger(run: Run, *, variables: int, size: int) -> bool:
-    return run.graph.n_variables > variables or sweep_size(run) > size
+def _only_forbids(packed: Packed) -> bool:
+    if not has_hard_factors(packed):
+        return False
+    return all(((costs == 0) | (costs == math.inf)).all() for costs in (packed.values, packed.unary))
+
+
+def _is_slow_to_plan(run: Run) -> bool:
+    """Whether a cut takes less time than finding out if exact inference is affordable."""
+    return run.graph.n_variables > 20_000 or sweep_size(run) > 300_000
 
 
 def _seconds_for_exact(run: Run) -> float:
@@ -95,18 +104,8 @@ def _get_past_constraints(run: Run) -> None:
         return
     run.find_allowed(briefly=True)
     if run.energy == math.inf:
-        beliefs, _ = LBP(max_iter=50, tol=1e-3).sum_product(run.stage("lbp"))
-        run.offer(beliefs.probabilities.argmax(axis=1))
+        likeliest = LBP(max_iter=50, tol=1e-3).marginalise(run.stage("lbp")).probabilities.argmax(axis=1)
+        run.offer(np.pad(likeliest, (0, run.graph.n_variables - len(likeliest))))
     if run.energy == math.inf:
         LBP(max_iter=50, damping=0.5).minimise(run.stage("lbp"))
     run.find_allowed()
-
-
-def _minimise_small(run: Run) -> bool:
-    """Every method is cheap here, so each gets its turn."""
-    TRWS(tol=0.002).minimise(run.stage("trws"))
-    if run.packed.is_pairwise and not (run.proved or run.out_of_time):
-        Expansion(max_iter=3).minimise(run.stage("expansion"))
-    if not run.proved:
-        polish(run, run.start)
-    return search(run)

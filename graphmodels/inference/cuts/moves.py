@@ -27,12 +27,21 @@ class _Moves(Minimiser):
         check_counts(max_iter=self.max_iter)
 
     def minimise(self, run: Run) -> bool:
-        fusion, labels = LinearisedFusion(run) if needs_linearising(run) else Fusion(run), run.start
+        return self.descend(run, run.start)
+
+    def descend(self, run: Run, labels: Ints) -> bool:
+        """Make moves from given labels. Returns whether that converged.
+
+        Args:
+            run: The run to offer labellings to.
+            labels: ``(n_variables,)`` int32 labels to start from. They are changed in place.
+        """
+        fusion = LinearisedFusion(run) if needs_linearising(run) else Fusion(run)
         if run.graph.variables.most_states > 2:
             return self._search(run, fusion, labels)
         if isinstance(fusion, Fusion) and cut_binary(run, fusion):
             return True
-        labels = run.start
+        labels[:] = run.start
 
         def choose_freely(_: int) -> bool:
             return fusion.fuse(labels, np.zeros_like(labels), np.ones_like(labels))

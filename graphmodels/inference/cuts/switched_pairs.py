@@ -32,10 +32,8 @@ class SwitchedPairs:
         states = packed.first_state[packed.scope[2 * switched]] + counted[switched]
         switched = switched[np.argsort(states, kind="stable")]
         order = np.concatenate([plain, switched])
-        scope, stride, offset, weight = (
-            array.take(order, axis=0)
-            for array in (packed.scope.reshape(-1, 2), packed.stride.reshape(-1, 2), packed.offset, packed.weight)
-        )
+        scope, stride = (by_end.reshape(-1, 2).take(order, axis=0) for by_end in (packed.scope, packed.stride))
+        offset, weight = packed.offset[order], packed.weight[order]
         self._lists = _Lists(
             first_plain=starts(np.bincount(scope[: len(plain)].ravel(), minlength=packed.n_variables)),
             plain=np.argsort(scope[: len(plain)].ravel(), kind="stable"),

@@ -12,7 +12,7 @@ from graphmodels.model.packed import Packed
 
 _LATE = 1e12  # added to the score of a variable that must wait
 _OUT_OF_ROOM, _TOO_LARGE = -1, -2
-_PROBE_SIZE = 2000
+_SMALLEST_PROBE, _PROBE_SIZE = 200, 2000
 _HOPELESS = 2.0**14  # how far past the budget an order may be for others still to be tried
 
 
@@ -52,9 +52,10 @@ def find_order(
     """
     free, limit = counts > 1, budget * _HOPELESS
     bias = np.zeros(len(counts)) if late is None else _LATE * late
-    if np.count_nonzero(free) > 2 * _PROBE_SIZE:  # if a part is too costly, so is the whole
+    probe_size = min(int(free.sum()) // 4, _PROBE_SIZE)
+    if probe_size > _SMALLEST_PROBE:  # if a part is too costly, so is the whole
         part = np.zeros_like(free)
-        part[breadth_first(packed, free, int(np.flatnonzero(free)[free.sum() // 2]), _PROBE_SIZE)[0]] = True
+        part[breadth_first(packed, free, int(np.flatnonzero(free)[free.sum() // 2]), probe_size)[0]] = True
         probe = find_order(packed, np.where(part, counts, 1), budget, late, hurried)
         if probe is None or probe.work > budget:
             return None

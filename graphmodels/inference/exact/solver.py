@@ -18,7 +18,7 @@ from graphmodels.inference.run import Run
 
 Outcome = TypeVar("Outcome")
 
-_ENTRIES_PER_SECOND = 5e7  # low, so that slow machines keep to a time limit too
+ENTRIES_PER_SECOND = 5e7  # low, so that slow machines keep to a time limit too
 _DRAWS_PER_ITERATION = 300_000  # in states and ends read
 
 
@@ -106,7 +106,7 @@ class Exact(Minimiser, MarginalSolver, Sampler, MarginalMapSolver):
 
 def exact_within(seconds: float) -> Exact:
     """An exact solver that refuses what might take longer than that. It goes by work, not by the clock."""
-    return Exact(max_memory=2 * 2**30, max_work=max(seconds * _ENTRIES_PER_SECOND, 1e5))
+    return Exact(max_memory=2 * 2**30, max_work=max(seconds * ENTRIES_PER_SECOND, 1e5))
 
 
 def _collect(run: Run, tree: JunctionTree, summed: Bools) -> float | None:

@@ -1,6 +1,7 @@
 """Simulated annealing."""
 
 import math
+import time
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,6 +13,8 @@ from graphmodels.inference.local.incremental import sweeper
 from graphmodels.inference.local.single_site import typical_gap
 from graphmodels.inference.protocol import Minimiser
 from graphmodels.inference.run import Run
+
+_TIMED_OFFERS = 16  # iterations apart
 
 
 @dataclass(frozen=True)
@@ -55,19 +58,31 @@ class Annealing(Minimiser):
                 self.anneal(run, labels)
         return not run.stopped
 
-    def anneal(self, run: Run, labels: Ints, heat: float = 1.0) -> None:
+    def anneal(self, run: Run, labels: Ints, heat: float = 1.0, seconds: float | None = None) -> float:
         """Run the cooling schedule from given labels.
 
         Args:
             run: The run to offer labellings to.
             labels: ``(n_variables,)`` int32 labels to start from. They are changed in place.
             heat: Multiplies every temperature.
+            seconds: If given, the schedule follows the clock and takes this long, whatever ``sweeps`` is.
+
+        Returns:
+            The energy of the last labels.
         """
+        began = time.perf_counter()
         polish(run, labels)
-        hottest = self.temperature or 0.6 * typical_gap(run, labels)
-        schedule = heat * hottest * self.cooling ** np.linspace(0, 1, self.sweeps)
-        sweep, batch = sweeper(run, labels, schedule[-1])
-        for iteration in run.iterations(math.ceil(self.sweeps / batch)):
-            sweep(schedule[iteration * batch : (iteration + 1) * batch])
-            run.offer(labels)
-        polish(run, labels)
+        hottest = heat * (self.temperature or 0.6 * typical_gap(run, labels))
+        sweep, batch = sweeper(run, labels, hottest * self.cooling)
+        shares = np.linspace(0, 1, self.sweeps)
+        for iteration in run.iterations(math.ceil(self.sweeps / batch) if seconds is None else None):
+            if seconds is None:
+                now = shares[iteration * batch : (iteration + 1) * batch]
+            elif (spent := time.perf_counter() - began) < seconds:
+                now = np.full(batch, spent / seconds)
+            else:
+                break
+            sweep(hottest * self.cooling**now)
+            if seconds is None or iteration % _TIMED_OFFERS == 0:
+                run.offer(labels)
+        return polish(run, labels)

@@ -8,11 +8,11 @@ from scipy.special import logsumexp
 
 from graphmodels.arrays import check_counts
 from graphmodels.errors import ImpossibleError
-from graphmodels.inference.common.constraints import live_states
+from graphmodels.inference.common.constraints import hard_factors, live_states
 from graphmodels.inference.common.hidden import complete, dependants_of
 from graphmodels.inference.driver import as_graph, marginals, solve
 from graphmodels.inference.local.single_site import resample
-from graphmodels.inference.partition.mini_buckets import upper_bound
+from graphmodels.inference.partition.mini_buckets import eliminate, sampled_log_z
 from graphmodels.inference.run import Run
 from graphmodels.model.graph import Labelling
 
@@ -24,7 +24,8 @@ class LogZ(NamedTuple):
         lower: It is certainly no less.
         estimate: Between the two.
         upper: It is certainly no more.
-        method: Of the estimate: "exact", "annealing", or "bethe" where there are hard constraints.
+        method: Of the estimate: "exact", "annealing"; "particles" where there are hard constraints; or "lower bound"
+            if no particle met them all, so that the estimate says nothing more.
 
     Examples:
         >>> import graphmodels as gm
@@ -50,14 +51,14 @@ def log_z(
     """Bracket log Z where exact inference is out of reach.
 
     The upper bound is by weighted mini-buckets, and the lower by mean field or the best labelling. The estimate is by
-    annealed importance sampling, or by belief propagation if hard constraints join several variables.
+    annealed importance sampling or, if hard constraints join several variables, by particles that follow the buckets.
 
     Args:
         graph: A `FactorGraph`, or a discrete pgmpy model.
         evidence: As in `solve`.
         max_table: The most entries in a mini-bucket. More give a tighter bound, and in the end the exact value.
         sweeps: The length of each annealing chain.
-        chains: Their number.
+        chains: Their number. There are ``chains * sweeps`` particles.
         seed: The same seed gives the same result.
 
     References:
@@ -73,18 +74,21 @@ def log_z(
     """
     check_counts(max_table=max_table, sweeps=sweeps, chains=chains)
     run = Run(graph := as_graph(graph, evidence), seed=seed)
-    upper, is_exact = upper_bound(run, max_table)
+    elimination = eliminate(run, max_table)
+    upper = elimination.upper_bound
     if upper == -math.inf:
         raise ImpossibleError("Every labelling is forbidden, so the partition function is zero.")
-    if is_exact:
+    if elimination.is_exact:
         return LogZ(upper, upper, upper, "exact")
     best = solve(graph, seed=seed)
     starts = (None, best) if best.energy < math.inf else ()
     lower = max([-best.energy, *(marginals(graph, "mean_field", init=start, seed=seed).log_z for start in starts)])
     if _is_constrained(run):
-        estimate, method = marginals(graph, "lbp").log_z, "bethe"
+        estimate, method = sampled_log_z(run, max_table, chains * sweeps), "particles"
     else:
         estimate, method = _annealed(run, sweeps, chains), "annealing"
+    if estimate == -math.inf:
+        method = "lower bound"
     return LogZ(lower, min(max(estimate, lower), upper), max(upper, lower), method)
 
 
@@ -93,13 +97,8 @@ def _is_constrained(run: Run) -> bool:
     own, everything = run.asked.n_variables, run.graph
     if (dependants := dependants_of(everything)) is None:
         return bool(run.packed.values.max() == np.inf)
-    packed, has_costs = everything.packed, np.unique(dependants.factor)
-    leading = packed.first_end[has_costs]
-    sizes = np.where(
-        packed.reach[has_costs] < 0, packed.stride[leading] * packed.cardinalities[packed.scope[leading]], 0
-    )
-    forbidden = np.append(0, np.cumsum(np.isinf(packed.values)))
-    in_tables = forbidden[packed.offset[has_costs] + sizes] > forbidden[packed.offset[has_costs]]
+    packed = everything.packed
+    in_tables = hard_factors(packed)[dependants.factor]
     return bool(in_tables.any() or np.isinf(packed.unary[packed.first_state[own] :]).any())
 
 

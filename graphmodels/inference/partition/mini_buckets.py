@@ -1,16 +1,17 @@
-"""An upper bound on log Z by weighted mini-bucket elimination, with one pass of moment matching."""
+"""Weighted mini-buckets with one pass of moment matching, which bound log Z from above and guide a sampler."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from graphmodels.arrays import Floats
+from graphmodels.arrays import Floats, Ints
 from graphmodels.inference.common.constraints import live_states
 from graphmodels.inference.exact.elimination_order import greedy_order
 from graphmodels.inference.run import Run
 from graphmodels.model.factor_lists import merged_tables
 
+_MOST_ENTRIES = 2**26  # in all the buckets that are kept, and in all the particles
 _HOPELESS = 1e100  # entries: past this, the search for an order ends and the variables keep their own
 
 
@@ -21,9 +22,23 @@ class _Potential(NamedTuple):
     def spread_over(self, scope: tuple[int, ...]) -> Floats:
         return np.expand_dims(self.logs, [axis for axis, place in enumerate(scope) if place not in self.scope])
 
+    def at(self, particles: Ints, first: int = 0) -> Floats:
+        """The logs for each column of ``particles``, which comes last. The ``first`` axes stay whole."""
+        chosen = self.logs[(..., *particles[list(self.scope[first:])])]
+        return chosen if len(self.scope) > first else chosen[..., None]
 
-def upper_bound(run: Run, max_table: int) -> tuple[float, bool]:
-    """The bound, and whether it is exact because no bucket had to be split."""
+
+class Elimination(NamedTuple):
+    """A bucket for each variable with several states, in the order of elimination."""
+
+    upper_bound: float
+    is_exact: bool  # because no bucket had to be split
+    received: list[list[_Potential]]
+    sent: list[list[_Potential]]
+
+
+def eliminate(run: Run, max_table: int, *, keep: bool = False) -> Elimination:
+    """Sum each variable out, in parts of at most ``max_table`` entries. The buckets are left empty unless kept."""
     packed, (alive, counts) = run.packed, live_states(run.packed)
     found = greedy_order(packed, counts, np.zeros(len(counts)), np.ones(len(counts)), _HOPELESS)
     order = np.flatnonzero(counts > 1) if found is None else found.variables
@@ -40,13 +55,45 @@ def upper_bound(run: Run, max_table: int) -> tuple[float, bool]:
         store(
             _Potential(tuple(sorted(free)), logs.reshape([sizes[place] for place in free]).transpose(np.argsort(free)))
         )
-    is_exact = True
+    sent, is_exact = [], True
     for place in range(len(order)):
-        parts, buckets[place] = _mini_buckets(buckets[place], sizes, max_table), []
+        parts = _mini_buckets(buckets[place], sizes, max_table)
+        parts = _matched(parts) if len(parts) > 1 else parts
+        # By Hölder's inequality, with equal weights.
+        sent.append([_Potential(scope[1:], _log_sum(len(parts) * logs, (0,)) / len(parts)) for scope, logs in parts])
+        for message in sent[-1]:
+            store(message)
         is_exact &= len(parts) == 1
-        for scope, logs in _matched(parts) if len(parts) > 1 else parts:  # by Hölder's inequality, with equal weights
-            store(_Potential(scope[1:], _log_sum(len(parts) * logs, (0,)) / len(parts)))
-    return float(sum(each.logs for each in buckets[-1])), is_exact
+        if not keep:
+            buckets[place], sent[-1] = [], []
+    bound = float(sum(each.logs for each in buckets.pop()))
+    return Elimination(bound, is_exact, buckets, sent)
+
+
+def sampled_log_z(run: Run, max_table: int, n_particles: int) -> float:
+    """Sequential Monte Carlo, whose estimate of Z has no bias. It is zero if every particle meets a dead end.
+
+    Variables are drawn in the reverse order, with the messages standing in for those still to come. A particle's weight
+    is what its bucket really sums to, over what the messages took that to be.
+    """
+    room = max(_MOST_ENTRIES // run.graph.n_variables, 16)
+    elimination, n_particles, rng = eliminate(run, min(max_table, room), keep=True), min(n_particles, room), run.rng
+    estimate, particles = elimination.upper_bound, np.zeros((len(elimination.sent), n_particles), np.int32)
+    log_weights = np.zeros(n_particles)
+    for place in reversed(range(len(particles))):
+        by_state = np.broadcast_arrays(log_weights, *(each.at(particles, 1) for each in elimination.received[place]))
+        logs = np.sum(by_state[1:], axis=0)
+        assumed = sum(message.at(particles) for message in elimination.sent[place])
+        log_weights = log_weights + _log_sum(logs, (0,)) - np.where(np.isinf(assumed), 0, assumed)
+        particles[place] = (logs + rng.gumbel(size=logs.shape)).argmax(axis=0)
+        if (total := float(_log_sum(log_weights, (0,)))) == -math.inf:
+            return total
+        estimate, log_weights = estimate + total - math.log(n_particles), log_weights - total + math.log(n_particles)
+        weights = np.exp(log_weights)
+        if np.mean(weights**2) > 2:  # fewer than half the particles still count
+            kept = rng.choice(n_particles, n_particles, p=weights / weights.sum())
+            particles, log_weights = particles[:, kept], np.zeros(n_particles)
+    return estimate
 
 
 def _mini_buckets(potentials: list[_Potential], sizes: list[int], max_table: int) -> list[_Potential]:

@@ -15,7 +15,7 @@ from graphmodels.inference.search import nogoods
 from graphmodels.inference.search.nogoods import WATCHED, Clauses
 from graphmodels.model.packed import Packed
 
-BRIEF_SEARCH, FULL_SEARCH = 20_000_000, 2_000_000_000  # table entries to visit
+BRIEF_SEARCH, FULL_SEARCH = 3_000_000, 2_000_000_000  # entries of tables and clauses to visit
 
 _FOUND, _NONE_EXISTS, _FULL, _PAUSED = range(4)
 _BUMP, _PATIENCE, _DEAD_ENDS = range(3)

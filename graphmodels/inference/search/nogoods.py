@@ -124,6 +124,7 @@ def _move_watch(packed: Packed, domains: Domains, clauses: Clauses, watch: int) 
     if domains.n_left[variable] == 1 and domains.unary[other] < np.inf:
         return True
     for at in range(clauses.first[clause] + 2, clauses.first[clause + 1]):
+        domains.counts[WORK] += 1
         if domains.unary[states[at]] < np.inf and clauses.variable_of[states[at]] != variable:
             states[own], states[at] = states[at], states[own]
             return True
@@ -135,12 +136,14 @@ def _list_causes(packed: Packed, domains: Domains, clauses: Clauses, reason: int
     """Fill ``causes`` with the states of other variables whose loss, before a place in the trail, made a reason act."""
     count = 0
     if reason < 0:
+        domains.counts[WORK] += clauses.first[~reason + 1] - clauses.first[~reason]
         for at in range(clauses.first[~reason], clauses.first[~reason + 1]):
             clauses.causes[count] = state = clauses.states[at]
             count += clauses.variable_of[state] != variable and domains.level[state] > 0
         return count
     for end in range(packed.first_end[reason], packed.first_end[reason + 1]):
         other = packed.scope[end]
+        domains.counts[WORK] += 4
         for state in range(packed.first_state[other], packed.first_state[other + 1]):
             if other != variable and domains.unary[state] == np.inf and domains.place[state] < before:
                 clauses.causes[count] = state
