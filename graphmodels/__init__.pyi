@@ -36,6 +36,7 @@ from .inference.protocol import MarginalSolver as MarginalSolver
 from .inference.protocol import Minimiser as Minimiser
 from .inference.protocol import Sampler as Sampler
 from .inference.protocol import SolverLike as SolverLike
+from .inference.questions.tables import posteriors as posteriors
 from .inference.raster.solver import HMM2D as HMM2D
 from .inference.results import Marginals as Marginals
 from .inference.results import Samples as Samples
@@ -58,6 +59,8 @@ from .learning.adam import Adam as Adam
 from .learning.fit import learn as learn
 from .learning.parameters import Parameters as Parameters
 from .model.breakdown import Breakdown as Breakdown
+from .model.conditionals import Conditional as Conditional
+from .model.conditionals import conditionals as conditionals
 from .model.counts import AtLeast as AtLeast
 from .model.counts import AtMost as AtMost
 from .model.counts import Clause as Clause
@@ -78,4 +81,4 @@ from .model.spins import ising as ising
 from .model.spins import qubo as qubo
 from .model.structured import Structured as Structured
 from .model.variables import grid_edges as grid_edges
-from .queries import Inference as Inference
+from .queries.inference import Inference as Inference

@@ -13,5 +13,11 @@ class TooLargeError(NotApplicableError):
     """Exact inference would need more memory than it is allowed."""
 
 
+class UnknownStateError(ValueError, KeyError):
+    """A variable has no such state. It is a ``KeyError`` too, as in pgmpy."""
+
+    __str__ = ValueError.__str__
+
+
 class FormatError(ValueError):
     """A file is damaged, or is not what it should be."""

@@ -134,3 +134,16 @@ def test_bp_ends_on_an_allowed_colouring_that_takes_some_search():
     edges = edges[planted[edges[:, 0]] != planted[edges[:, 1]]][:630]
     graph = gm.FactorGraph([k] * n, [gm.Unary(rng.random((n, k))), gm.Table(edges, np.where(np.eye(k), np.inf, 0))])
     assert gm.solve(graph, "lbp").energy < np.inf
+
+
+@pytest.mark.parametrize("solver", ["expansion", "swap"])
+def test_a_larger_factor_does_not_stop_moves_across_hard_pairs(solver):
+    ties = gm.Table(gm.grid_edges((100,)), np.where(np.eye(2), 0, np.inf))
+    groups = [gm.Unary(np.tile([[0, 0.1], [1, 0]], (50, 1))), ties, gm.Table([(0, 1, 2)], np.zeros((2, 2, 2)))]
+    assert gm.solve(gm.FactorGraph([2] * 100, groups), solver).energy == pytest.approx(5)
+
+
+def test_auto_keeps_up_with_expansion_beside_a_larger_factor():
+    groups = [gm.Potts(gm.grid_edges((30, 30)), 0.3), gm.LabelCost(30), gm.Clause([range(5)], [[1] * 5])]
+    graph = gm.FactorGraph(np.full((30, 30), 4), [gm.Unary(np.random.default_rng(0).random((30, 30, 4))), *groups])
+    assert gm.solve(graph).energy <= gm.solve(graph, "expansion").energy + 1

@@ -76,7 +76,7 @@ def test_a_grid_of_equalities_has_two_labellings():
 @pytest.mark.parametrize("infer", [gm.marginals, gm.solve])
 @pytest.mark.parametrize("solver", ["lbp", gm.LBP(damping=0.3)], ids=str)
 def test_bp_decodes_a_parity_code_without_searching(infer, solver, monkeypatch):
-    monkeypatch.delattr(backtracking, "search")
+    monkeypatch.delattr(backtracking, "Search")
     found = infer(parity_code(600, noise=0.03), solver)
     assert (found.labels.sum(), found.converged) == (0, True)
 

@@ -2,10 +2,12 @@
 
 from graphmodels.compiled import lanes
 from graphmodels.compiled.casts import float32, int64, uint32, uint64
-from graphmodels.compiled.jit import inline, kernel, subroutine
+from graphmodels.compiled.jit import allocating_kernel, allocator, inline, kernel, subroutine
 from graphmodels.compiled.threads import in_threads, single_threaded_blas, spans, thread_count
 
 __all__ = [
+    "allocating_kernel",
+    "allocator",
     "float32",
     "in_threads",
     "inline",

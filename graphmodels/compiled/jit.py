@@ -1,6 +1,6 @@
 """The decorators for compiled code.
 
-Kernels never allocate: callers hand them their outputs and scratch space. That lets them run without
+Kernels do not allocate: callers hand them their outputs and scratch space. That lets them run without
 numba's reference counting, which shortens both the hot loops and the compilation.
 """
 
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import register_jitable
 
 from graphmodels.compiled.cache import KernelCache
 
@@ -27,6 +28,18 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(function, **_OPTIONS)
     compiled._cache = KernelCache(function)
     return compiled
+
+
+def allocating_kernel(function: Function) -> Function:
+    """As `kernel`, but it may make arrays. Only for work so small that a return to Python would outweigh it."""
+    compiled = numba.njit(function, **(_OPTIONS | {"_nrt": True}))
+    compiled._cache = KernelCache(function)
+    return compiled
+
+
+def allocator(function: Function) -> Function:
+    """A function that makes arrays for kernels. It stays plain Python, and an `allocating_kernel` can call it too."""
+    return register_jitable(_nrt=True, error_model="numpy")(function)
 
 
 def inline(function: Function) -> Function:

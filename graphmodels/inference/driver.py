@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from graphmodels.arrays import check_counts
+from graphmodels.arrays import Ints, check_counts
 from graphmodels.errors import ImpossibleError, NotApplicableError, TooLargeError
 from graphmodels.inference.protocol import MarginalMapSolver, MarginalSolver, Minimiser, Sampler, Solver, SolverLike
 from graphmodels.inference.results import Marginals, Samples, Solution
@@ -98,6 +98,7 @@ def marginals(
     graph: Any,
     solver: SolverLike = "auto",
     *,
+    variables: Iterable[Any] | None = None,
     evidence: Labelling | None = None,
     init: Labelling | Solution | None = None,
     seed: int | None = 0,
@@ -110,6 +111,7 @@ def marginals(
     Args:
         graph: A `FactorGraph`, or a discrete pgmpy model.
         solver: A name, or a solver with its settings.
+        variables: If given, only what these need is worked out, and the other variables' rows are NaN.
         evidence: ``{variable: state}``, or a labelling with -1 where nothing is observed.
         init: Labels to start from, in the graph's shape or as ``{variable: state}``.
         seed: The same seed gives the same result, on any number of threads.
@@ -130,6 +132,14 @@ def marginals(
         >>> gm.marginals(graph)[0].round(2)
         array([0.75, 0.25])
     """
+    if variables is not None:
+        from graphmodels.inference.questions.answers import indices_of, marginals_of
+
+        if factors:
+            raise ValueError("factors=True needs the whole graph, so leave out variables=.")
+        graph, known = as_graph(graph).split_evidence(evidence)
+        options = {"init": init, "seed": seed, "time_limit": time_limit, "callback": callback}
+        return marginals_of(graph, known, indices_of(graph, variables), solver, **options)
     solver, graph = get_solver(solver, "marginalise"), as_graph(graph, evidence)
     run = Run(
         graph,
@@ -234,8 +244,8 @@ def joint(
         >>> gm.joint(graph, [0, 1]).round(2).tolist()
         [[0.66, 0.09], [0.0, 0.24]]
     """
-    graph, variables = as_graph(graph, evidence), list(variables)
-    indices = graph.variables.scopes([variables])[0]
+    variables = list(variables)
+    graph, indices = _for_question(graph, variables, evidence)
     shape = tuple(graph.variables.cardinalities[indices].tolist())
     if math.prod(shape) > 2**27:
         raise NotApplicableError(f"A joint table of {math.prod(shape):.3g} entries is too large. Use `sample`.")
@@ -277,8 +287,8 @@ def marginal_map(
         >>> gm.marginal_map(graph, [1])
         {1: 0}
     """
-    graph, variables = as_graph(graph, evidence), list(variables)
-    indices = graph.variables.scopes([variables])[0]
+    variables = list(variables)
+    graph, indices = _for_question(graph, variables, evidence)
     run = Run(graph)
     chosen = np.isin(np.arange(run.graph.n_variables), indices)
     labels = get_solver(solver, "maximise_marginal").maximise_marginal(run, chosen)
@@ -358,6 +368,17 @@ def as_graph(model: Any, evidence: Labelling | None = None) -> FactorGraph:
 
         model = from_pgmpy(model)
     return model if evidence is None else model.condition(evidence)
+
+
+def _for_question(model: Any, variables: list[Any], evidence: Labelling | None) -> tuple[FactorGraph, Ints]:
+    """The graph with the evidence, less any conditional tables that sum out; and the variables' indices."""
+    graph, known = as_graph(model).split_evidence(evidence)
+    indices = graph.variables.scopes([variables])[0].astype(np.int64)
+    if not any(isinstance(group, Table) and group.child_axis is not None for group in graph.groups.values()):
+        return graph.condition(known), indices
+    from graphmodels.inference.questions.relevance import CHECKED, needed_graph
+
+    return needed_graph(graph, known, indices, CHECKED), indices
 
 
 def solver_name(solver: SolverLike) -> str:

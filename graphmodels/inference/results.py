@@ -1,8 +1,10 @@
 """What solvers return."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from graphmodels.arrays import Floats, Ints
 from graphmodels.display import html_table
@@ -49,10 +51,13 @@ class _Result:
             "seconds": f"{self.seconds:.3g}",
         }
         view = html_table(f"{type(self).__name__} from {self.solver}", list(facts), [list(facts.values())])
-        names = self.variables.names
+        names = self._shown_names()
         if names is None or isinstance(self, Samples):
             return view
         return view + html_table("", (), ((name, self._answer(name)) for name in names), len(names))
+
+    def _shown_names(self) -> Sequence[Any] | None:
+        return self.variables.names
 
     def _facts(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -141,12 +146,14 @@ class Marginals(_Result):
 
     @property
     def labels(self) -> Ints:
-        """Each variable's most probable state."""
-        return self.probabilities.argmax(axis=-1)
+        """Each variable's most probable state; -1 if it was not asked about."""
+        return self.probabilities.argmax(axis=-1) - np.isnan(self.probabilities[..., 0])
 
     def __getitem__(self, variable: Any) -> Floats:
         index = self.variables.index(variable)
         rows = self.probabilities.reshape(len(self.variables), -1)
+        if np.isnan(rows[index, 0]):
+            raise ValueError(f"{variable!r} is not among the variables that were asked about.")
         return rows[index, : self.variables.cardinalities[index]]
 
     def distribution(self, variable: Any) -> dict[Any, float]:
@@ -156,6 +163,9 @@ class Marginals(_Result):
             variable: A name, a flat index or a coordinate tuple.
         """
         return dict(zip(self.variables.state_names(self.variables.index(variable)), self[variable].tolist()))
+
+    def _shown_names(self) -> Sequence[Any] | None:
+        return self.variables.names and [name for name, label in zip(self.variables.names, self.labels) if label >= 0]
 
     def _facts(self) -> dict[str, Any]:
         return {f"log Z ({self.log_z_kind})": self.log_z}

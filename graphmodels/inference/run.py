@@ -37,6 +37,7 @@ class _Progress:
     searched: bool = False
     in_iteration: bool = False
     rng: np.random.Generator | None = None
+    search: backtracking.Search | None = None
 
 
 class Run:
@@ -232,7 +233,9 @@ class Run:
         """
         work = backtracking.BRIEF_SEARCH if briefly else backtracking.FULL_SEARCH
         start = complete(self.graph, wanted.astype(np.int32))
-        return complete(self.graph, backtracking.search(self.packed, start, work, lambda: self.out_of_time))
+        if self._progress.search is None or self._progress.search.packed is not self.packed:
+            self._progress.search = backtracking.Search(self.packed)
+        return complete(self.graph, self._progress.search.near(start, work, lambda: self.out_of_time))
 
     @property
     def seconds(self) -> float:

@@ -16,10 +16,18 @@ from graphmodels.model.graph import FactorGraph
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)  # about parts of pgmpy that are not used here
     from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
-    from pgmpy.inference import VariableElimination
-    from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
+    from pgmpy.inference import Inference, VariableElimination
+    from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork, JunctionTree
 
-__all__ = ["DiscreteFactor", "VariableElimination", "from_pgmpy", "to_pgmpy"]
+__all__ = [
+    "DiscreteBayesianNetwork",
+    "DiscreteFactor",
+    "Inference",
+    "JunctionTree",
+    "VariableElimination",
+    "from_pgmpy",
+    "to_pgmpy",
+]
 
 SMALLEST_NORMAL = float(np.finfo(float).tiny)
 
@@ -47,7 +55,7 @@ def from_pgmpy(model: Any) -> FactorGraph:
         >>> list(gm.from_pgmpy(network).groups)
         ['tables_2']
     """
-    factors = _factors(model)
+    factors = factors_of(model)
     if isinstance(model, DiscreteBayesianNetwork):
         return _from_bayesian_network(model, factors)
     declared: dict[Any, list[Any]] = {}
@@ -60,16 +68,8 @@ def from_pgmpy(model: Any) -> FactorGraph:
     return FactorGraph(in_order, group_by_shape((f.variables, _aligned_costs(f, declared)) for f in factors))
 
 
-def snapshot(model: Any) -> list[Any]:
-    """A copy of all that `from_pgmpy` reads. Two are equal if the model did not change between them."""
-    tables = [
-        ([(name, list(f.state_names[name])) for name in f.variables], np.asarray(f.values, float).tobytes())
-        for f in _factors(model)
-    ]
-    return [type(model), list(model.nodes), list(model.edges), tables]
-
-
-def _factors(model: Any) -> list[Any]:
+def factors_of(model: Any) -> list[Any]:
+    """A model's own list of tables."""
     if isinstance(model, DiscreteBayesianNetwork) and all(isinstance(cpd, TabularCPD) for cpd in model.cpds):
         return model.cpds
     if hasattr(model, "factors"):

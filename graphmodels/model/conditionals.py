@@ -10,6 +10,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats, negative_log
 from graphmodels.model.factor_lists import group_by_shape
+from graphmodels.model.factors import Table
 from graphmodels.model.graph import FactorGraph
 from graphmodels.model.labelled import brief
 
@@ -29,19 +30,31 @@ class NetworkError(ValueError):
 
 @dataclass(frozen=True)
 class Conditional:
-    """P(child | parents), with an axis for each parent and then the child's. A row that is not given is NaN."""
+    """P(child | parents), as `conditionals` gives it.
+
+    Attributes:
+        child: A variable.
+        parents: Its parents.
+        probabilities: With an axis for each parent, and then the child's.
+
+    Examples:
+        >>> import numpy as np
+        >>> import graphmodels as gm
+        >>> gm.Conditional("wet", ("rain",), np.array([[0.9, 0.1], [0.2, 0.8]])).parents
+        ('rain',)
+    """
 
     child: Any
     parents: tuple[Any, ...]
     probabilities: Floats
 
-    @classmethod
-    def from_rows(cls, child: Any, parents: Sequence[Any], values: Sequence[float], states: States) -> "Conditional":
-        """From a flat list in which the child changes fastest, and the first parent slowest."""
-        shape = table_shape(child, parents, states)
-        if len(values) != math.prod(shape):
-            raise table_error(child, f"has {len(values)} numbers, but needs {math.prod(shape)}")
-        return cls(child, tuple(parents), np.reshape(values, shape))
+
+def from_rows(child: Any, parents: Sequence[Any], values: Sequence[float], states: States) -> Conditional:
+    """From a flat list in which the child changes fastest, and the first parent slowest."""
+    shape = table_shape(child, parents, states)
+    if len(values) != math.prod(shape):
+        raise table_error(child, f"has {len(values)} numbers, but needs {math.prod(shape)}")
+    return Conditional(child, tuple(parents), np.reshape(values, shape))
 
 
 def bayesian_network(
@@ -54,7 +67,38 @@ def bayesian_network(
         # Left as rounded, the rows of an unobserved child would act as evidence on its parents.
         rows = table.probabilities / row_sums(table, states)[..., None]
         factors.append(((table.child, *table.parents), np.moveaxis(negative_log(rows), -1, 0)))
-    return FactorGraph(states, group_by_shape(factors))
+    groups = group_by_shape(factors)
+    for group in groups.values():
+        group.child_axis = 0
+    return FactorGraph(states, groups)
+
+
+def conditionals(graph: FactorGraph) -> dict[Any, Conditional]:
+    """The conditional tables of a graph that was made from a Bayesian network, even if it has since been saved.
+
+    Args:
+        graph: From `from_pgmpy`, `read_model` or `load`. A group whose costs or weight have been changed is left out.
+
+    Returns:
+        ``{child: Conditional}``, in the order of the variables.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> import graphmodels as gm
+        >>> variable = "variable rain { type discrete [2] { no, yes }; }"
+        >>> _ = Path("rain.bif").write_text(variable + "probability (rain) { table 0.8, 0.2; }")
+        >>> gm.conditionals(gm.read_model("rain.bif"))["rain"].probabilities.round(2).tolist()
+        [0.8, 0.2]
+    """
+    found = {}
+    for name, group in graph.groups.items():
+        if isinstance(group, Table) and group.child_axis is not None and graph.weights[name] == 1:
+            for scope, costs in zip(group.scopes.tolist(), group.raw_tables()):
+                child = scope.pop(group.child_axis)
+                probabilities = np.moveaxis(np.exp(-costs), group.child_axis, -1)
+                parents = tuple(map(graph.variables.name, scope))
+                found[child] = Conditional(graph.variables.name(child), parents, probabilities)
+    return {found[child].child: found[child] for child in sorted(found)}
 
 
 def table_shape(child: Any, parents: Sequence[Any], states: States) -> tuple[int, ...]:

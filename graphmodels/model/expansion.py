@@ -28,9 +28,9 @@ def expanded(graph: FactorGraph, minimising: bool = False) -> FactorGraph:
     """A graph of tables with the same distribution over the given variables; or if ``minimising``, the same optima."""
     if not graph.is_structured:
         return graph
-    if minimising not in graph.expansions:
-        graph.expansions[minimising] = _expand(graph, minimising)
-    return graph.expansions[minimising]
+    if (key := ("expansion", minimising)) not in graph.cache:
+        graph.cache[key] = _expand(graph, minimising)
+    return graph.cache[key]
 
 
 def _expand(graph: FactorGraph, minimising: bool) -> FactorGraph:

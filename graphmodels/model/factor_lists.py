@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from graphmodels.arrays import Array, Floats
-from graphmodels.model.factors import Group, Table
+from graphmodels.model.factors import Table
 from graphmodels.model.graph import FactorGraph
 
 
-def group_by_shape(factors: Iterable[tuple[Sequence[Any], Array]]) -> dict[str, Group]:
+def group_by_shape(factors: Iterable[tuple[Sequence[Any], Array]]) -> dict[str, Table]:
     """``(scope, costs)`` pairs as one `Table` for each shape, with names such as ``tables_2x3``."""
     alike = defaultdict(list)
     for scope, costs in factors:

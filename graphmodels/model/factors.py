@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphmodels.arrays import Array, Floats, Ints, as_integers, frozen, negative_log
+from graphmodels.arrays import Array, Bools, Floats, Ints, as_integers, frozen, negative_log
 from graphmodels.model.alignment import (
     OtherStatesError,
     aligned_costs,
@@ -162,6 +162,16 @@ class Group:
         scopes = self.scopes if axis is None else self.scopes[:, axis : axis + 1]
         return np.flatnonzero((scopes == variable).any(axis=1))
 
+    def subset(self, rows: Ints | Bools) -> Self:
+        """Some of the factors, as a new group.
+
+        Args:
+            rows: Their indices, or a mask.
+        """
+        part = copy.copy(self)
+        part.scopes, part.weights = frozen(self.scopes[rows]), self.weights[rows]
+        return part
+
     def __repr__(self) -> str:
         if self._variables is None:
             return f"<{type(self).__name__}, in no graph yet>"
@@ -223,6 +233,12 @@ class _ListedCosts(Group):
             ]
             self.costs = checked_costs(self._stacked(tables), "costs")
         return super()._fitted(variables)
+
+    def subset(self, rows: Ints | Bools) -> Self:
+        part = super().subset(rows)
+        if self.lookup.step:
+            part.costs = frozen(self.raw_tables()[rows])
+        return part
 
     def _stacked(self, tables: list[Array]) -> Any:
         return tables
@@ -294,6 +310,12 @@ class Unary(_ListedCosts):
         if (rows := rows_by_name(probabilities)) is not None:
             return cls({name: _costs_keeping_labels(row) for name, row in rows.items()}, **options)
         return cls(_costs_keeping_labels(probabilities), variables, **options)
+
+    def subset(self, rows: Ints | Bools) -> Self:
+        assert self._variables is not None
+        part = super().subset(rows)
+        part.costs, part._lengths = part.costs[..., : _most_states(self._variables, part.scopes[:, 0])], None
+        return part
 
     def _stacked(self, tables: list[Array]) -> Any:
         self._lengths = lengths = np.array([len(row) for row in tables])
@@ -418,6 +440,9 @@ class Table(_ListedCosts):
             may be a DataFrame, or a Series with a level for each variable, labelled by state.
         weights: A scalar, or one weight a factor.
 
+    Attributes:
+        child_axis: In a Bayesian network's tables, the axis along which the probabilities sum to 1. Otherwise None.
+
     Examples:
         >>> import numpy as np
         >>> import graphmodels as gm
@@ -427,6 +452,7 @@ class Table(_ListedCosts):
         (1.0, inf)
     """
 
+    child_axis: int | None = None
     _function: Callable[..., float] | None = None
 
     def __init__(self, scopes: Any, costs: ArrayLike, weights: ArrayLike = 1.0) -> None:
@@ -497,6 +523,7 @@ class Table(_ListedCosts):
         """
         changed = copy.copy(self)
         changed._set_costs(costs)
+        changed.child_axis = None
         return changed
 
     @property

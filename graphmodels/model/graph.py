@@ -63,12 +63,14 @@ class FactorGraph:
         self._groups = self._bind(groups)
         self._weights = dict.fromkeys(self._groups, 1.0) | self._checked_weights(as_mapping(weights))
         self.wiring_cache: dict[str, Any] = {}  # shared by graphs whose factors join the same variables
-        self.expansions: dict[bool, FactorGraph] = {}  # of its structured factors, for minimising or not
+        self.cache: dict[Any, Any] = {}  # of what solvers derive from this very graph
 
     @property
     def is_structured(self) -> bool:
         """Whether any group is `Structured`."""
-        return any(isinstance(group, Structured) for group in self._groups.values())
+        if "is structured" not in self.cache:
+            self.cache["is structured"] = any(isinstance(group, Structured) for group in self._groups.values())
+        return self.cache["is structured"]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -232,20 +234,29 @@ class FactorGraph:
             >>> graph.condition({"rain": "yes"}).energy({"rain": "no"})
             inf
         """
-        if isinstance(evidence, Mapping) and (soft := {name: row for name, row in evidence.items() if _is_soft(row)}):
-            try:
-                graph = self.with_groups({self.free_name("soft evidence"): Unary.from_probabilities(soft)})
-            except ValueError as error:
-                raise ValueError(f"A list as evidence gives the likelihood of each state. {error}") from None
-            return graph.condition({name: state for name, state in evidence.items() if name not in soft})
-        states = self.variables.labels(evidence, partial=True)
+        graph, states = self.split_evidence(evidence)
         observed = np.flatnonzero(states >= 0)
         if not len(observed):
-            return self
+            return graph
         width = self.variables.cardinalities[observed].max()
         clamps = Unary(np.where(np.arange(width) == states[observed, None], 0.0, np.inf))
         clamps.scopes = observed[:, None]
-        return self.with_groups({self.free_name("evidence"): clamps})
+        return graph.with_groups({graph.free_name("evidence"): clamps})
+
+    def split_evidence(self, evidence: Labelling | None) -> tuple["FactorGraph", Ints]:
+        """The graph with any soft evidence applied; and the flat states that are observed, with -1 for the others.
+
+        Args:
+            evidence: As in `condition`, or None.
+        """
+        if not (isinstance(evidence, Mapping) and any(map(_is_soft, evidence.values()))):
+            return self, self.variables.labels({} if evidence is None else evidence, partial=True)
+        soft = {name: row for name, row in evidence.items() if _is_soft(row)}
+        try:
+            graph = self.with_groups({self.free_name("soft evidence"): Unary.from_probabilities(soft)})
+        except ValueError as error:
+            raise ValueError(f"A list as evidence gives the likelihood of each state. {error}") from None
+        return graph.split_evidence({name: state for name, state in evidence.items() if name not in soft})
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the graph, with its names, groups and weights, to a file that `load` reads.
@@ -297,7 +308,7 @@ class FactorGraph:
     def _derive(self, groups: dict[str, Group], weights: dict[str, float]) -> "FactorGraph":
         derived = copy.copy(self)
         vars(derived).pop("packed", None)
-        derived._groups, derived._weights, derived.expansions = groups, weights, {}
+        derived._groups, derived._weights, derived.cache = groups, weights, {}
         if self.is_structured or derived.is_structured:
             derived.wiring_cache = {}
             return derived
@@ -308,4 +319,6 @@ class FactorGraph:
 
 
 def _is_soft(observation: Any) -> bool:
+    if type(observation) in (str, int):  # the usual cases, and the quickest to rule out
+        return False
     return isinstance(observation, list | Mapping) or getattr(observation, "ndim", 0) > 0

@@ -46,6 +46,8 @@ def saved_group(content: dict[str, Any]) -> Group:
     kind = _KINDS[content["kind"]][0]
     group = kind(**content["settings"]) if kind is Unary else kind((), **content["settings"])
     group.scopes = content["scopes"]
+    if "child_axis" in content:
+        group.child_axis = content["child_axis"]
     return group
 
 
@@ -63,5 +65,8 @@ def _group_content(name: str, group: Group) -> dict[str, Any]:
         }
     for kind, (built_in, settings) in _KINDS.items():
         if isinstance(group, built_in):
-            return {"kind": kind, "scopes": group.scopes, "settings": {key: getattr(group, key) for key in settings}}
+            content = {"kind": kind, "scopes": group.scopes, "settings": {key: getattr(group, key) for key in settings}}
+            if isinstance(group, Table) and group.child_axis is not None:
+                content["child_axis"] = group.child_axis
+            return content
     raise TypeError(f"Cannot save group {name!r}: {type(group).__name__} extends no built-in kind of factor.")

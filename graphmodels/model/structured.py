@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -110,6 +110,9 @@ class Structured(Group):
         places = np.flatnonzero(self.members == variable)
         factors = np.searchsorted(self.first, places, side="right") - 1
         return factors if axis is None else factors[places - self.first[factors] == axis]
+
+    def subset(self, rows: Any) -> NoReturn:
+        raise NotApplicableError(f"A {type(self).__name__} cannot be split. Build it from the scopes that you want.")
 
     def raw_tables(self) -> Floats:
         raise NotApplicableError(f"A {type(self).__name__} has no full tables.")

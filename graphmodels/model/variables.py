@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Array, Ints, as_integers, frozen, starts
+from graphmodels.errors import UnknownStateError
 from graphmodels.model.labelled import as_mapping, axis_labels, is_frame, is_missing, is_numbering, is_series, listing
 
 MAX_INDEX = 2**31 - 1
@@ -101,7 +102,9 @@ class Variables:
         """The position of a state among those of the variable with this flat index."""
         states = self.state_names(index)
         if state not in states:
-            raise ValueError(f"Unknown state {state!r} of variable {self.name(index)!r}. It has {listing(states)}.")
+            raise UnknownStateError(
+                f"Unknown state {state!r} of variable {self.name(index)!r}. It has {listing(states)}."
+            )
         return states.index(state)
 
     def scopes(self, written: Any) -> Ints:
@@ -145,6 +148,8 @@ class Variables:
 
         A dict, a Series or a DataFrame goes by name, and NaN in it is unknown.
         """
+        if partial and type(labels) is dict:  # evidence, which may come many thousand times a second
+            return self._named_labels(labels)
         if is_frame(labels):
             labels = self._cells(labels)
         if isinstance(labels, Mapping) or is_series(labels):

@@ -35,7 +35,8 @@ _NEGLIGIBLE_GAIN = 1e-4  # as a share of the excess energy
 _OUTLIER = 100  # times the median cost paid
 _FEWEST_MESSAGE_PASSES = 25  # that are of any use
 _MERGE_CLIQUE = 2.0**6
-_MERGE_SWEEPS = 25
+_MERGE_SWEEPS, _SWEEPS_PER_CUT_ROUND, _SWEEPS_PER_QPBO_ROUND = 25, 60, 150
+_PROPOSALS_HEAD_START = 6  # wins: once all has stalled, fresh proposals are the likeliest to help
 # As shares of the time left:
 _OPENING, _SECOND_OPENING, _FIRST_TURN = 0.08, 0.25, 0.04
 _TRIAL_COOLINGS, _LONG_COOLING = (0.01, 0.06), 0.93
@@ -47,7 +48,7 @@ class _Method:
     take_turn: Callable[[float], float]  # given the sweeps that it may use, returns those that it used
     sweeps: float  # the length of its next turn
     growth: float = 1.0  # of that length, from turn to turn
-    rate: float = math.inf  # the energy that its last turn gained, per sweep or second
+    rate: float = math.inf  # the energy that its last turn gained, per sweep or second; infinite until it has had one
     seconds_per_sweep: float = 0.0
     seconds: float = 0.0  # in all
     wins: int = 0
@@ -141,11 +142,12 @@ class Portfolio:
         run, failures, method = self.run, 0, _Method(self._propose, sweeps=1)
         while failures < 2 and self.n_proposals < _MOST_PROPOSALS and not (run.proved or run.out_of_time):
             self._give_turn(method, 1, self._negligible_gain())
-            failures = 0 if method.rate or self.n_proposals == 1 else failures + 1
+            was_fresh = self.n_proposals > 1  # the first turn only improves the best so far
+            failures = failures + 1 if was_fresh and not method.rate else 0
         return run.proved or (failures == 2 and not run.stopped)
 
     def _spend_time(self) -> bool:
-        run, methods = self.run, [*self._methods(), _Method(self._propose, sweeps=1, wins=6)]
+        run, methods = self.run, [*self._methods(), _Method(self._propose, sweeps=1, wins=_PROPOSALS_HEAD_START)]
         self._take_turns(methods, _OPENING)
         if self._is_slow_cooling_promising(methods):
             self._merge(self._cool(_LONG_COOLING)[1])
@@ -199,14 +201,15 @@ class Portfolio:
         if self._has_time_for_messages():
             methods.insert(0, _Method(self._propagate, sweeps=30 * self.message_sweeps, growth=1.5))
             methods.insert(2, _Method(self._tighten, sweeps=40 * self.message_sweeps, growth=2))
-        if self.run.packed.is_pairwise:
-            methods.insert(0 if _is_attractive(self.run.packed) else 2, _Method(self._expand, sweeps=1))
+        if (packed := self.run.packed).n_pairs:
+            rewards_agreement = (packed.reach >= 0).any() and (packed.weight[packed.reach >= 0] >= 0).all()
+            methods.insert(0 if rewards_agreement else 2, _Method(self._expand, sweeps=1))
         return methods
 
     def _expand(self, _: float) -> float:
         """The first turn starts afresh, as the best labels so far may be in a worse basin."""
         run = self.run.stage("expansion")
-        work = 60 if _is_attractive(run.packed) else 150
+        work = _SWEEPS_PER_CUT_ROUND if _is_attractive(run.packed) else _SWEEPS_PER_QPBO_ROUND
         if self.has_expanded or not _is_attractive(run.packed):
             Expansion(max_iter=1).minimise(run)
             return work

@@ -48,8 +48,7 @@ class Auto(Minimiser, MarginalSolver, Sampler, MarginalMapSolver):
     def minimise(self, run: Run) -> bool:
         if _only_forbids(run.packed):  # any allowed labelling is then the best
             run.bound(run.packed.constant)
-            run.stage("search").begin_iteration()
-            run.find_allowed(briefly=True)
+            _search(run, briefly=True)
         slow_to_plan = _is_slow_to_plan(run)
         if run.proved or (slow_to_plan and _cut_if_binary(run)):
             return True
@@ -102,10 +101,16 @@ def _get_past_constraints(run: Run) -> None:
     """Find an allowed labelling. BP often can where a search takes ages, as on a parity code."""
     if not has_hard_factors(run.packed):
         return
-    run.find_allowed(briefly=True)
+    _search(run, briefly=True)
     if run.energy == math.inf:
         likeliest = LBP(max_iter=50, tol=1e-3).marginalise(run.stage("lbp")).probabilities.argmax(axis=1)
         run.offer(np.pad(likeliest, (0, run.graph.n_variables - len(likeliest))))
     if run.energy == math.inf:
         LBP(max_iter=50, damping=0.5).minimise(run.stage("lbp"))
-    run.find_allowed()
+    _search(run, briefly=False)
+
+
+def _search(run: Run, *, briefly: bool) -> None:
+    if run.energy == math.inf and not (run.searched and run.out_of_time):
+        run.stage("search").begin_iteration()
+        run.find_allowed(briefly=briefly)

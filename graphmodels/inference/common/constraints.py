@@ -14,6 +14,7 @@ NO_LABELLING = "The evidence and the hard constraints are impossible together: e
 
 # Places in `Domains.counts`.
 QUEUED, RULED_OUT, LEVEL, WORK = range(4)
+DECISION = 2**31 - 1
 
 
 class Domains(NamedTuple):
@@ -24,7 +25,7 @@ class Domains(NamedTuple):
     trail: Ints  # states in the order in which they were ruled out
     place: Ints  # by state, in the trail
     level: Ints  # by state: the decisions that had been made by then
-    reason: Ints  # by state: a factor, or ~clause
+    reason: Ints  # by state: a factor, ~clause, or DECISION
     hard: Bools  # the factors that forbid something
     queued: Bools
     queue: Ints
@@ -66,8 +67,8 @@ def table_sizes(packed: Packed) -> Ints:
 
 def hard_factors(packed: Packed) -> Bools:
     """Which factors forbid something."""
-    forbidden_before = np.concatenate([[0], np.cumsum(np.isinf(packed.values))])
-    return forbidden_before[packed.offset + table_sizes(packed)] > forbidden_before[packed.offset]
+    forbidden = np.flatnonzero(packed.values == np.inf)
+    return forbidden.searchsorted(packed.offset + table_sizes(packed)) > forbidden.searchsorted(packed.offset)
 
 
 def live_states(packed: Packed) -> tuple[Bools, Ints]:

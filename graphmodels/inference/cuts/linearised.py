@@ -36,7 +36,11 @@ class LinearisedFusion:
         pairs = {name: group for name, group in groups.items() if group.arity == 2}
         pairs = {name: group for name, group in pairs.items() if self._is_free[group.scopes].all()}
         is_cut = np.repeat([name in pairs for name in groups], [len(group) for group in groups.values()])
-        self._rest = run.packed._replace(weight=np.where(is_cut, 0, run.packed.weight))
+        # A weight of zero would still forbid, so the cut's pairs are made to read the spare zeros after all tables.
+        self._rest = run.packed._replace(
+            offset=np.where(is_cut, len(run.packed.values) - 1, run.packed.offset),
+            stride=np.where(is_cut.repeat(np.diff(run.packed.first_end)), 0, run.packed.stride),
+        )
         self._pairs = FactorGraph(graph.variables, pairs, {name: graph.weights[name] for name in pairs}).packed
         self._has_state = np.arange(graph.variables.most_states) < graph.variables.cardinalities[:, None]
 

@@ -74,6 +74,7 @@ def _counted_states(graph: Expanded) -> Ints:
 
 @kernel
 def _pack_move(move: Packed, lists: _Lists, keep: Ints, take: Ints) -> None:
+    """List the pairs after the plain ones, and sort all ends by variable. Each such pair has the strides 2 and 1."""
     first_link, pair = move.first_link, len(lists.plain) // 2
     for variable in range(len(keep)):
         first_link[variable] += lists.first_plain[variable + 1] - lists.first_plain[variable]

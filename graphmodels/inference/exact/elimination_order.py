@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints
-from graphmodels.compiled import inline, int64, kernel, subroutine
+from graphmodels.compiled import allocator, inline, int64, kernel, subroutine
 from graphmodels.model.packed import Packed
 
-_LATE = 1e12  # added to the score of a variable that must wait
+LATE = 1e12  # added to the score of a variable that must wait
 _OUT_OF_ROOM, _TOO_LARGE = -1, -2
 _SMALLEST_PROBE, _PROBE_SIZE = 200, 2000
 _HOPELESS = 2.0**14  # how far past the budget an order may be for others still to be tried
@@ -51,7 +51,7 @@ def find_order(
     budget. Variables marked ``late`` come last.
     """
     free, limit = counts > 1, budget * _HOPELESS
-    bias = np.zeros(len(counts)) if late is None else _LATE * late
+    bias = np.zeros(len(counts)) if late is None else LATE * late
     probe_size = min(int(free.sum()) // 4, _PROBE_SIZE)
     if probe_size > _SMALLEST_PROBE:  # if a part is too costly, so is the whole
         part = np.zeros_like(free)
@@ -93,33 +93,39 @@ def greedy_order(
     Where a clique would pass ``largest_clique``, its variable of most ``degree * anchors`` is dropped
     instead. The caller must hold dropped variables fixed, and ignore them among the neighbours.
     """
-    n, log_states = len(counts), np.log(counts)
+    anchors = gain if anchors is None else anchors
+    order = eliminate_greedily(packed, counts, bias, gain, anchors, float(limit), math.log(largest_clique))
+    return order if order.work < math.inf else None
+
+
+@allocator
+def eliminate_greedily(
+    packed: Packed, counts: Ints, bias: Floats, gain: Floats, anchors: Floats, limit: float, log_largest: float
+) -> Order:
+    """`greedy_order`, for kernels too. Past the limit, the work is infinite."""
+    n = len(counts)
     room = 2 * len(packed.scope) + 16 * min(n, _PROBE_SIZE)
     while True:
-        degree, fill, changes, order = np.zeros((4, n), np.int64)
-        target, next_entry, neighbours = np.empty((3, room), np.int64)
         graph = _Graph(
-            counts <= 1, log_states, log_states.copy(), degree, fill, np.full(n, -1), np.zeros(n, bool), changes,
-            np.zeros(2, np.int64), target, next_entry, np.full(1 << room.bit_length(), -1),
-        )  # fmt: skip
-        first, scores = np.zeros(n + 1, np.int64), np.full(2 * n, np.inf)
-        limits = float(limit), math.log(largest_clique)
-        done, work = _eliminate(
-            packed,
-            graph,
-            bias,
-            gain,
-            gain if anchors is None else anchors,
-            *limits,
-            scores,
-            order,
-            first,
-            neighbours,
+            gone=np.zeros(n, np.bool_),
+            log_states=np.zeros(n),
+            log_clique=np.zeros(n),
+            degree=np.zeros(n, np.int64),
+            fill=np.zeros(n, np.int64),
+            first_entry=np.full(n, -1),
+            changed=np.zeros(n, np.bool_),
+            changes=np.zeros(n, np.int64),
+            counts=np.zeros(2, np.int64),
+            target=np.empty(room, np.int64),
+            next_entry=np.empty(room, np.int64),
+            edges=np.full(2 << int(math.log(room) / math.log(2)), -1),
         )
-        if done == _TOO_LARGE:
-            return None
+        order = Order(np.zeros(n, np.int64), np.zeros(n + 1, np.int64), np.empty(room, np.int64), 0.0)
+        done, work = _eliminate(packed, counts, graph, bias, gain, anchors, limit, log_largest, np.zeros(2 * n), order)
         if done != _OUT_OF_ROOM:
-            return Order(order[:done], first[: done + 1], neighbours[: first[done]], work)
+            first = order.first_neighbour[: max(done, 0) + 1]
+            work = np.inf if done == _TOO_LARGE else work
+            return Order(order.variables[: len(first) - 1], first, order.neighbours[: first[-1]], work)
         room *= 4
 
 
@@ -224,6 +230,7 @@ def _list_neighbours(graph: _Graph, variable: int, out: Ints, at: int) -> int:
 @kernel
 def _eliminate(
     packed: Packed,
+    counts: Ints,
     graph: _Graph,
     bias: Floats,
     gain: Floats,
@@ -231,12 +238,15 @@ def _eliminate(
     limit: float,
     log_largest: float,
     scores: Floats,
-    order: Ints,
-    first: Ints,
-    neighbours: Ints,
+    found: Order,
 ) -> tuple[int, float]:
     """``scores`` is a tournament tree: the variables are its leaves, and each node is its lesser child."""
     n, done, work = len(bias), 0, 0.0
+    order, first, neighbours = found.variables, found.first_neighbour, found.neighbours
+    for variable in range(n):
+        graph.gone[variable] = counts[variable] <= 1
+        graph.log_states[variable] = graph.log_clique[variable] = math.log(counts[variable])
+        scores[variable] = scores[n + variable] = np.inf
     for factor in range(len(packed.weight)):
         for end in range(packed.first_end[factor], packed.first_end[factor + 1]):
             for earlier in range(packed.first_end[factor], end):
@@ -253,7 +263,7 @@ def _eliminate(
             variable = graph.changes[change]
             graph.changed[variable], node = False, n + variable
             score = bias[variable] + gain[variable] * graph.fill[variable] + 0.01 * graph.log_clique[variable]
-            score += _LATE * (graph.log_clique[variable] > log_largest)
+            score += LATE * (graph.log_clique[variable] > log_largest)
             scores[node] = np.inf if graph.gone[variable] else score
             while node > 1:
                 scores[node >> 1] = scores[node] if scores[node] < scores[node ^ 1] else scores[node ^ 1]

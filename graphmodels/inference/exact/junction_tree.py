@@ -6,69 +6,39 @@ being eliminated picks the row, and the last few variables of the separator pick
 
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from graphmodels.arrays import Bools, Floats, Ints, starts
+from graphmodels.arrays import Bools, Floats, Ints
 from graphmodels.compiled import inline, int64, kernel, lanes, subroutine, uint64
 from graphmodels.compiled.lanes import HUGE, WIDTH
 from graphmodels.inference.common.factor_kernels import cheapest, drawn
+from graphmodels.inference.exact.cliques import (
+    AXES,
+    BASE,
+    IN_TILE,
+    OUTSIDE_TILE,
+    OWN_STRIDE,
+    TILE,
+    Cliques,
+    Scratch,
+    arrange,
+    scratch_for,
+)
 from graphmodels.inference.exact.elimination_order import Order
 from graphmodels.model.packed import Packed, weigh
 
-_TILE = 256
-_MOST_AXES = 64
 _ENTRIES_PER_CALL = 1 << 23
-_BASE, _OWN_STRIDE, _IN_TILE, _OUTSIDE_TILE, _AXES = range(5)
-
-
-class _Cliques(NamedTuple):
-    variable: Ints  # by clique; variables with one state left come last
-    first_axis: Ints
-    axis: Ints  # each separator's variables, the slowest first
-    first_entry: Ints  # into the messages
-    first_input: Ints
-    input: Ints  # a factor, or ~child
-    first_live: Ints  # by variable
-    live: Ints  # the states that are left
-
-
-class _Scratch(NamedTuple):
-    axis_of: Ints  # by variable
-    digits: Ints
-    layout: Ints  # a row for each input: the columns named above, then a stride for each axis
-    columns: Ints  # for each input, its offset at each column of the tile
-    steady: Floats  # the part of a tile that is the same in all of them
-    tile: Floats
 
 
 class JunctionTree:
     """Exact inference over the states marked ``alive``, given an order for the variables that have several."""
 
     def __init__(self, packed: Packed, alive: Bools, counts: Ints, order: Order) -> None:
-        self.packed, n = packed, len(counts)
-        variable = np.concatenate([order.variables, np.flatnonzero(counts == 1)])
-        position = np.empty(n, np.int64)
-        position[variable] = np.arange(n)
-        owner = np.arange(len(order.variables)).repeat(order.first_neighbour[1:] - order.first_neighbour[:-1])
-        keys = np.sort((owner * n + position[order.neighbours])[counts[order.neighbours] > 1])
-        owner, later = np.divmod(keys, n)
-        first_axis, axis = np.searchsorted(owner, np.arange(n + 1)), variable[later]
-        self.sizes = np.rint(np.exp(np.bincount(owner, np.log(counts[axis]), n)))
-        self._work = self.sizes * counts[variable]
-        children = np.flatnonzero(first_axis[1:] > first_axis[:-1])
-        homes = np.concatenate(
-            [np.minimum.reduceat(position[packed.scope], packed.first_end[:-1]), later[first_axis[children]]]
-        )
-        inputs = np.concatenate([np.arange(len(packed.weight)), ~children])[np.argsort(homes, kind="stable")]
-        self._n_inputs = np.bincount(homes, minlength=n)
-        first_live = starts(counts)
-        live = np.flatnonzero(alive) - packed.first_state[:-1].repeat(counts)
-        first_entry = starts(self.sizes.astype(np.int64))
-        self.cliques = _Cliques(
-            variable, first_axis, axis, first_entry, starts(self._n_inputs), inputs, first_live, live
-        )
+        self.packed, self.cliques = packed, arrange(packed, alive, counts, order)
+        first_entry, first_axis = self.cliques.first_entry, self.cliques.first_axis
+        self.sizes = (first_entry[1:] - first_entry[:-1]).astype(float)
+        self._work = self.sizes * counts[self.cliques.variable]
         self._roots = first_entry[:-1][first_axis[1:] == first_axis[:-1]]
         self._most_states = int(counts.max())
 
@@ -78,22 +48,22 @@ class JunctionTree:
         Returns what is left, such as the least energy or -log Z; or None if interrupted.
         """
         self.messages = np.empty(self.cliques.first_entry[-1] + WIDTH)
-        scratch = self._scratch()
+        scratch = scratch_for(self.cliques)
         for begin, end in self._batches():
             if begin and interrupted():
                 return None
-            _collect(self.packed, self.cliques, summed, begin, end, scratch, self.messages)
+            collect_cliques(self.packed, self.cliques, summed, begin, end, scratch, self.messages)
         return self.packed.constant + float(self.messages[self._roots].sum())
 
     def distribute(self, usage: Floats, interrupted: Callable[[], bool]) -> Floats | None:
         """After summing everything: each state's probability. Adds each factor entry's to ``usage``, if any."""
         posteriors, probabilities = np.zeros(len(self.messages)), np.zeros(len(self.packed.unary))
         posteriors[self._roots] = 1
-        scratch = self._scratch()
+        scratch = scratch_for(self.cliques)
         for begin, end in reversed(self._batches()):
             if end < self.packed.n_variables and interrupted():
                 return None
-            _distribute(
+            distribute_cliques(
                 self.packed,
                 self.cliques,
                 begin,
@@ -126,65 +96,52 @@ class JunctionTree:
         cuts = [0, *(1 + np.flatnonzero(batch[1:] != batch[:-1])).tolist(), len(batch)]
         return list(itertools.pairwise(cuts))
 
-    def _scratch(self) -> _Scratch:
-        columns = np.minimum(self.sizes, max(_TILE, self._most_states))
-        tile = int((self._work / self.sizes * (columns + WIDTH)).max())
-        n_axes = int((self.cliques.first_axis[1:] - self.cliques.first_axis[:-1]).max())
-        return _Scratch(
-            np.empty(self.packed.n_variables, np.int64),
-            np.zeros(_MOST_AXES, np.int64),
-            np.empty((self._n_inputs.max(), _AXES + n_axes), np.int64),
-            np.empty(int((self._n_inputs * columns).max()), np.uint64),
-            np.zeros(tile),
-            np.zeros(tile),
-        )
-
 
 @inline
-def _count(cliques: _Cliques, variable: int) -> int:
+def _count(cliques: Cliques, variable: int) -> int:
     return cliques.first_live[variable + 1] - cliques.first_live[variable]
 
 
 @inline
-def _coordinate(cliques: _Cliques, source: int, variable: int, digit: int) -> int:
+def _coordinate(cliques: Cliques, source: int, variable: int, digit: int) -> int:
     """Factors are indexed by state, and messages by the place of a state among those left."""
     return cliques.live[cliques.first_live[variable] + digit] if source >= 0 else digit
 
 
 @subroutine
-def _lay_out(packed: Packed, cliques: _Cliques, clique: int, scratch: _Scratch) -> tuple[int, int]:
+def _lay_out(packed: Packed, cliques: Cliques, clique: int, scratch: Scratch) -> tuple[int, int]:
     """Work out how to read each input of a clique. Returns the tile's columns and the axes outside it."""
     variable, first = cliques.variable[clique], cliques.first_axis[clique]
     n_axes, layout = cliques.first_axis[clique + 1] - first, scratch.layout
     n_outer, n_columns = n_axes, 1
-    while n_outer and (n_columns == 1 or n_columns * _count(cliques, cliques.axis[first + n_outer - 1]) <= _TILE):
+    while n_outer and (n_columns == 1 or n_columns * _count(cliques, cliques.axis[first + n_outer - 1]) <= TILE):
         n_outer -= 1
         n_columns *= _count(cliques, cliques.axis[first + n_outer])
-    scratch.axis_of[variable] = _OWN_STRIDE
+    scratch.axis_of[variable] = OWN_STRIDE
     for axis in range(n_axes):
-        scratch.axis_of[cliques.axis[first + axis]], scratch.digits[axis] = _AXES + axis, 0
+        scratch.axis_of[cliques.axis[first + axis]], scratch.digits[axis] = AXES + axis, 0
     for row in range(cliques.first_input[clique + 1] - cliques.first_input[clique]):
         source = cliques.input[cliques.first_input[clique] + row]
-        for column in range(_AXES + n_axes):
+        for column in range(AXES + n_axes):
             layout[row, column] = 0
         if source >= 0:
-            layout[row, _BASE] = packed.offset[source]
+            layout[row, BASE] = packed.offset[source]
             for end in range(packed.first_end[source], packed.first_end[source + 1]):
                 other = packed.scope[end]
                 if other == variable or _count(cliques, other) > 1:
                     layout[row, scratch.axis_of[other]] = packed.stride[end]
                 if other != variable:
-                    layout[row, _BASE] += packed.stride[end] * cliques.live[cliques.first_live[other]]
+                    layout[row, BASE] += packed.stride[end] * cliques.live[cliques.first_live[other]]
         else:
-            layout[row, _BASE], stride = cliques.first_entry[~source], 1
+            layout[row, BASE], stride = cliques.first_entry[~source], 1
             for at in range(cliques.first_axis[~source + 1] - 1, cliques.first_axis[~source] - 1, -1):
                 layout[row, scratch.axis_of[cliques.axis[at]]] = stride
                 stride *= _count(cliques, cliques.axis[at])
         start, filled = row * n_columns, 1
         scratch.columns[start] = 0
         for axis in range(n_axes - 1, -1, -1):
-            other, stride = cliques.axis[first + axis], layout[row, _AXES + axis]
-            layout[row, _OUTSIDE_TILE if axis < n_outer else _IN_TILE] |= stride != 0
+            other, stride = cliques.axis[first + axis], layout[row, AXES + axis]
+            layout[row, OUTSIDE_TILE if axis < n_outer else IN_TILE] |= stride != 0
             if axis >= n_outer:
                 for digit in range(1, _count(cliques, other)):
                     step = stride * (
@@ -201,9 +158,9 @@ def _lay_out(packed: Packed, cliques: _Cliques, clique: int, scratch: _Scratch) 
 @subroutine
 def _fill(
     packed: Packed,
-    cliques: _Cliques,
+    cliques: Cliques,
     clique: int,
-    scratch: _Scratch,
+    scratch: Scratch,
     messages: Floats,
     n_columns: int,
     moving: int,
@@ -217,12 +174,12 @@ def _fill(
         for column in range(0, width, WIDTH):
             lanes.store(out, start + column, lanes.load(scratch.steady, start + column) if moving else lanes.full(0.0))
         for row in range(cliques.first_input[clique + 1] - first):
-            if scratch.layout[row, _OUTSIDE_TILE] != moving:
+            if scratch.layout[row, OUTSIDE_TILE] != moving:
                 continue
             source = cliques.input[first + row]
-            base = scratch.layout[row, _BASE] + scratch.layout[row, _OWN_STRIDE] * (state if source >= 0 else digit)
+            base = scratch.layout[row, BASE] + scratch.layout[row, OWN_STRIDE] * (state if source >= 0 else digit)
             values, weight = (packed.values, packed.weight[source]) if source >= 0 else (messages, 1.0)
-            if not scratch.layout[row, _IN_TILE]:
+            if not scratch.layout[row, IN_TILE]:
                 level += weigh(values[base], weight)
                 continue
             for column in range(n_columns):
@@ -233,28 +190,29 @@ def _fill(
 
 
 @subroutine
-def _next_tile(cliques: _Cliques, clique: int, scratch: _Scratch, n_outer: int) -> None:
+def _next_tile(cliques: Cliques, clique: int, scratch: Scratch, n_outer: int) -> None:
     for axis in range(n_outer - 1, -1, -1):
         other, old = cliques.axis[cliques.first_axis[clique] + axis], scratch.digits[axis]
         new = scratch.digits[axis] = old + 1 if old + 1 < _count(cliques, other) else 0
         for row in range(cliques.first_input[clique + 1] - cliques.first_input[clique]):
             source = cliques.input[cliques.first_input[clique] + row]
             moved = _coordinate(cliques, source, other, new) - _coordinate(cliques, source, other, old)
-            scratch.layout[row, _BASE] += scratch.layout[row, _AXES + axis] * moved
+            scratch.layout[row, BASE] += scratch.layout[row, AXES + axis] * moved
         if new:
             return
 
 
 @kernel
-def _collect(
+def collect_cliques(
     packed: Packed,
-    cliques: _Cliques,
+    cliques: Cliques,
     summed: Bools,
     begin: int,
     end: int,
-    scratch: _Scratch,
+    scratch: Scratch,
     messages: Floats,
 ) -> None:
+    """Work out the messages of a range of cliques."""
     for clique in range(begin, end):
         n_columns, n_outer = _lay_out(packed, cliques, clique, scratch)
         width, count = (n_columns + WIDTH - 1) // WIDTH * WIDTH, _count(cliques, cliques.variable[clique])
@@ -275,12 +233,12 @@ def _collect(
 
 
 @kernel
-def _distribute(
+def distribute_cliques(
     packed: Packed,
-    cliques: _Cliques,
+    cliques: Cliques,
     begin: int,
     end: int,
-    scratch: _Scratch,
+    scratch: Scratch,
     messages: Floats,
     posteriors: Floats,
     probabilities: Floats,
@@ -307,7 +265,7 @@ def _distribute(
                 for row in range(cliques.first_input[clique + 1] - first):
                     is_factor = cliques.input[first + row] >= 0
                     out = usage if is_factor else posteriors
-                    base = layout[row, _BASE] + layout[row, _OWN_STRIDE] * (state if is_factor else digit)
+                    base = layout[row, BASE] + layout[row, OWN_STRIDE] * (state if is_factor else digit)
                     for column in range(n_columns if len(out) else 0):
                         place = uint64(base) + scratch.columns[uint64(row * n_columns + column)]
                         out[place] += tile[uint64(start + column)]
@@ -316,7 +274,7 @@ def _distribute(
 
 @subroutine
 def _costs_given_later(
-    packed: Packed, cliques: _Cliques, messages: Floats, clique: int, digits: Ints, costs: Floats
+    packed: Packed, cliques: Cliques, messages: Floats, clique: int, digits: Ints, costs: Floats
 ) -> int:
     variable = cliques.variable[clique]
     for digit in range(_count(cliques, variable)):
@@ -338,7 +296,7 @@ def _costs_given_later(
 
 
 @kernel
-def _read_best(packed: Packed, cliques: _Cliques, messages: Floats, digits: Ints, costs: Floats, labels: Ints) -> None:
+def _read_best(packed: Packed, cliques: Cliques, messages: Floats, digits: Ints, costs: Floats, labels: Ints) -> None:
     for clique in range(len(digits) - 1, -1, -1):
         variable = cliques.variable[clique]
         count = _costs_given_later(packed, cliques, messages, clique, digits, costs)
@@ -349,7 +307,7 @@ def _read_best(packed: Packed, cliques: _Cliques, messages: Floats, digits: Ints
 @kernel
 def _draw(
     packed: Packed,
-    cliques: _Cliques,
+    cliques: Cliques,
     messages: Floats,
     digits: Ints,
     costs: Floats,

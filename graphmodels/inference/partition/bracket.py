@@ -58,7 +58,7 @@ def log_z(
         evidence: As in `solve`.
         max_table: The most entries in a mini-bucket. More give a tighter bound, and in the end the exact value.
         sweeps: The length of each annealing chain.
-        chains: Their number. There are ``chains * sweeps`` particles.
+        chains: Their number. There are ``chains * sweeps`` particles, or fewer past some thousands of variables.
         seed: The same seed gives the same result.
 
     References:
@@ -93,7 +93,10 @@ def log_z(
 
 
 def _is_constrained(run: Run) -> bool:
-    """Whether anything but a variable's own costs forbids a labelling. If not, the allowed ones are easy to count."""
+    """Whether anything but a variable's own costs forbids a labelling. If not, the allowed ones are easy to count.
+
+    The tables that define hidden variables forbid too, but every labelling of the others meets them in one way.
+    """
     own, everything = run.asked.n_variables, run.graph
     if (dependants := dependants_of(everything)) is None:
         return bool(run.packed.values.max() == np.inf)

@@ -8,6 +8,7 @@ import numpy as np
 from graphmodels.arrays import Floats, Ints
 from graphmodels.inference.common.constraints import live_states
 from graphmodels.inference.exact.elimination_order import greedy_order
+from graphmodels.inference.exact.potentials import Potential, log_sum
 from graphmodels.inference.run import Run
 from graphmodels.model.factor_lists import merged_tables
 
@@ -15,26 +16,13 @@ _MOST_ENTRIES = 2**26  # in all the buckets that are kept, and in all the partic
 _HOPELESS = 1e100  # entries: past this, the search for an order ends and the variables keep their own
 
 
-class _Potential(NamedTuple):
-    scope: tuple[int, ...]  # rising places in the order of elimination
-    logs: Floats
-
-    def spread_over(self, scope: tuple[int, ...]) -> Floats:
-        return np.expand_dims(self.logs, [axis for axis, place in enumerate(scope) if place not in self.scope])
-
-    def at(self, particles: Ints, first: int = 0) -> Floats:
-        """The logs for each column of ``particles``, which comes last. The ``first`` axes stay whole."""
-        chosen = self.logs[(..., *particles[list(self.scope[first:])])]
-        return chosen if len(self.scope) > first else chosen[..., None]
-
-
 class Elimination(NamedTuple):
-    """A bucket for each variable with several states, in the order of elimination."""
+    """A bucket for each variable with several states, in the order of elimination. Scopes are places in that order."""
 
     upper_bound: float
     is_exact: bool  # because no bucket had to be split
-    received: list[list[_Potential]]
-    sent: list[list[_Potential]]
+    received: list[list[Potential]]
+    sent: list[list[Potential]]
 
 
 def eliminate(run: Run, max_table: int, *, keep: bool = False) -> Elimination:
@@ -44,23 +32,23 @@ def eliminate(run: Run, max_table: int, *, keep: bool = False) -> Elimination:
     order = np.flatnonzero(counts > 1) if found is None else found.variables
     places, sizes = dict(zip(order.tolist(), range(len(order)))), counts[order].tolist()
     states = [np.flatnonzero(each) for each in np.split(alive, packed.first_state[1:-1])]
-    buckets: list[list[_Potential]] = [[] for _ in range(len(order) + 1)]  # the last holds the constants
+    buckets: list[list[Potential]] = [[] for _ in range(len(order) + 1)]  # the last holds the constants
 
-    def store(potential: _Potential) -> None:
+    def store(potential: Potential) -> None:
         buckets[potential.scope[0] if potential.scope else -1].append(potential)
 
     for scope, costs in merged_tables(run.graph).items():
         free = [places[variable] for variable in scope if variable in places]
         logs = -np.asarray(costs)[np.ix_(*(states[variable] for variable in scope))]
         store(
-            _Potential(tuple(sorted(free)), logs.reshape([sizes[place] for place in free]).transpose(np.argsort(free)))
+            Potential(tuple(sorted(free)), logs.reshape([sizes[place] for place in free]).transpose(np.argsort(free)))
         )
     sent, is_exact = [], True
     for place in range(len(order)):
         parts = _mini_buckets(buckets[place], sizes, max_table)
         parts = _matched(parts) if len(parts) > 1 else parts
         # By Hölder's inequality, with equal weights.
-        sent.append([_Potential(scope[1:], _log_sum(len(parts) * logs, (0,)) / len(parts)) for scope, logs in parts])
+        sent.append([Potential(scope[1:], log_sum(len(parts) * logs, (0,)) / len(parts)) for scope, logs in parts])
         for message in sent[-1]:
             store(message)
         is_exact &= len(parts) == 1
@@ -81,12 +69,12 @@ def sampled_log_z(run: Run, max_table: int, n_particles: int) -> float:
     estimate, particles = elimination.upper_bound, np.zeros((len(elimination.sent), n_particles), np.int32)
     log_weights = np.zeros(n_particles)
     for place in reversed(range(len(particles))):
-        by_state = np.broadcast_arrays(log_weights, *(each.at(particles, 1) for each in elimination.received[place]))
+        by_state = np.broadcast_arrays(log_weights, *(_at(each, particles, 1) for each in elimination.received[place]))
         logs = np.sum(by_state[1:], axis=0)
-        assumed = sum(message.at(particles) for message in elimination.sent[place])
-        log_weights = log_weights + _log_sum(logs, (0,)) - np.where(np.isinf(assumed), 0, assumed)
+        assumed = sum(_at(message, particles) for message in elimination.sent[place])
+        log_weights = log_weights + log_sum(logs, (0,)) - np.where(np.isinf(assumed), 0, assumed)
         particles[place] = (logs + rng.gumbel(size=logs.shape)).argmax(axis=0)
-        if (total := float(_log_sum(log_weights, (0,)))) == -math.inf:
+        if (total := float(log_sum(log_weights, (0,)))) == -math.inf:
             return total
         estimate, log_weights = estimate + total - math.log(n_particles), log_weights - total + math.log(n_particles)
         weights = np.exp(log_weights)
@@ -96,32 +84,31 @@ def sampled_log_z(run: Run, max_table: int, n_particles: int) -> float:
     return estimate
 
 
-def _mini_buckets(potentials: list[_Potential], sizes: list[int], max_table: int) -> list[_Potential]:
+def _mini_buckets(potentials: list[Potential], sizes: list[int], max_table: int) -> list[Potential]:
     """The largest first, each potential joins the first part that has room for it."""
-    parts: list[_Potential] = []
+    parts: list[Potential] = []
     for new in sorted(potentials, key=lambda each: -each.logs.size):
         for number, part in enumerate(parts):
             scope = tuple(sorted({*part.scope, *new.scope}))
             if math.prod(sizes[place] for place in scope) <= max(max_table, part.logs.size):
-                parts[number] = _Potential(scope, part.spread_over(scope) + new.spread_over(scope))
+                parts[number] = Potential(scope, part.spread_over(scope) + new.spread_over(scope))
                 break
         else:
             parts.append(new)
     return parts
 
 
-def _matched(parts: list[_Potential]) -> list[_Potential]:
+def _matched(parts: list[Potential]) -> list[Potential]:
     """The same product, shared out so that the parts agree about the variables that they all have."""
     shared = tuple(place for place in parts[0].scope if all(place in part.scope for part in parts))
     others = [tuple(axis for axis, place in enumerate(part.scope) if place not in shared) for part in parts]
-    marginals = [_log_sum(len(parts) * part.logs, axes) / len(parts) for part, axes in zip(parts, others)]
+    marginals = [log_sum(len(parts) * part.logs, axes) / len(parts) for part, axes in zip(parts, others)]
     mean = np.mean(marginals, axis=0)
-    shifts = (_Potential(shared, mean - np.where(np.isinf(own), 0, own)) for own in marginals)
-    return [_Potential(part.scope, part.logs + shift.spread_over(part.scope)) for part, shift in zip(parts, shifts)]
+    shifts = (Potential(shared, mean - np.where(np.isinf(own), 0, own)) for own in marginals)
+    return [Potential(part.scope, part.logs + shift.spread_over(part.scope)) for part, shift in zip(parts, shifts)]
 
 
-def _log_sum(logs: Floats, axes: tuple[int, ...]) -> Floats:
-    top = logs.max(axis=axes, keepdims=True)
-    top = np.where(np.isinf(top), 0, top)
-    with np.errstate(divide="ignore"):
-        return np.log(np.exp(logs - top).sum(axis=axes)) + top.squeeze(axes)
+def _at(potential: Potential, particles: Ints, first: int = 0) -> Floats:
+    """The logs for each column of ``particles``, which comes last. The ``first`` axes stay whole."""
+    chosen = potential.logs[(..., *particles[list(potential.scope[first:])])]
+    return chosen if len(potential.scope) > first else chosen[..., None]

@@ -9,7 +9,16 @@ from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import inline, int64, kernel, subroutine
 from graphmodels.errors import ImpossibleError
 from graphmodels.inference.common import constraints
-from graphmodels.inference.common.constraints import LEVEL, QUEUED, RULED_OUT, WORK, Domains, propagate, rule_out
+from graphmodels.inference.common.constraints import (
+    DECISION,
+    LEVEL,
+    QUEUED,
+    RULED_OUT,
+    WORK,
+    Domains,
+    propagate,
+    rule_out,
+)
 from graphmodels.inference.common.factor_kernels import cheapest
 from graphmodels.inference.search import nogoods
 from graphmodels.inference.search.nogoods import WATCHED, Clauses
@@ -32,29 +41,57 @@ class _Choices(NamedTuple):
     pace: Floats  # what a dead end adds to activities; how many bring on a restart; how many there have been
 
 
-def search(packed: Packed, wanted: Ints, most_work: int, out_of_time: Callable[[], bool]) -> Ints:
-    """A labelling of finite energy that follows ``wanted`` where it can, in a pruned graph.
+class Search:
+    """Looks for labellings of finite energy in a pruned graph. After a failure it goes on from where it stopped."""
 
-    Raises if no such labelling exists; returns ``wanted`` if the search cannot tell. However little work or time it is
-    given, it does enough for a descent that meets few dead ends.
-    """
-    if constraints.has_hard_factors(packed):
-        if packed.energy(wanted) < np.inf:
-            return wanted
-        domains, clauses = constraints.domains_of(packed), nogoods.no_clauses(packed)
-        choices, arities = _first_choices(packed, wanted), np.diff(packed.first_end).astype(np.int64)
-        descent = _WORK_PER_CALL + 4 * int((constraints.table_sizes(packed) * arities**2)[domains.hard].sum())
-        while (work := domains.counts[WORK]) <= descent or not (work > descent + most_work or out_of_time()):
+    def __init__(self, packed: Packed) -> None:
+        self.packed = packed
+        self._unfinished: tuple[Domains, Clauses, _Choices] | None = None
+
+    def near(self, wanted: Ints, most_work: int, out_of_time: Callable[[], bool]) -> Ints:
+        """A labelling that follows ``wanted`` where it can; or ``wanted`` if the search cannot tell.
+
+        Raises if there is none. However little work or time it is given, a new search does enough for a descent that
+        meets few dead ends.
+        """
+        packed = self.packed
+        if constraints.has_hard_factors(packed):
+            if packed.energy(wanted) < np.inf:
+                return wanted
+            if (found := self._go_on(wanted, most_work, out_of_time)) is not None:
+                return found
+        if packed.unary.max() == np.inf:
+            _avoid_forbidden(packed, wanted)
+        return wanted
+
+    def _go_on(self, wanted: Ints, most_work: int, out_of_time: Callable[[], bool]) -> Ints | None:
+        packed, descent = self.packed, 0
+        if self._unfinished is None:
+            self._unfinished = (
+                constraints.domains_of(packed),
+                nogoods.no_clauses(packed),
+                _first_choices(packed, wanted),
+            )
+            descent = _work_of_a_descent(packed, self._unfinished[0])
+        domains, clauses, choices = self._unfinished
+        limit = domains.counts[WORK] + descent + most_work
+        while (work := domains.counts[WORK]) < descent or not (work > limit or out_of_time()):
             outcome = _search(packed, domains, clauses, choices, work + _WORK_PER_CALL)
             if outcome == _FOUND:
+                self._unfinished = None
                 return choices.labels
             if outcome == _NONE_EXISTS:
+                self._unfinished = None
                 raise ImpossibleError(f"{constraints.NO_LABELLING}.")
             if outcome == _FULL:
                 nogoods.forget_longest(clauses)
-    if packed.unary.max() == np.inf:
-        _avoid_forbidden(packed, wanted)
-    return wanted
+        return None
+
+
+def _work_of_a_descent(packed: Packed, domains: Domains) -> int:
+    """Large tables count for no more than small ones, or a time limit would mean little."""
+    sizes, arities = constraints.table_sizes(packed).clip(max=256), np.diff(packed.first_end).astype(np.int64)
+    return _WORK_PER_CALL + 4 * int((sizes * arities**2)[domains.hard].sum())
 
 
 def _first_choices(packed: Packed, wanted: Ints) -> _Choices:
@@ -138,7 +175,7 @@ def _decide(packed: Packed, domains: Domains, choices: _Choices, variable: int) 
     chosen = first + _closest(packed, domains.unary, variable, int64(choices.labels[variable]))
     for state in range(first, int64(packed.first_state[variable + 1])):
         if state != chosen:
-            rule_out(packed, domains, variable, state, len(domains.hard))  # no factor's number, so it marks a decision
+            rule_out(packed, domains, variable, state, int64(DECISION))
 
 
 @subroutine
@@ -163,16 +200,15 @@ def _go_back(packed: Packed, domains: Domains, clauses: Clauses, choices: _Choic
 def _search(packed: Packed, domains: Domains, clauses: Clauses, choices: _Choices, pause_at: int) -> int:
     """Go on from where the last call stopped, until the work reaches ``pause_at``."""
     while domains.counts[WORK] < pause_at:
-        broken, is_dead_end = propagate(packed, domains), True
-        if broken < 0:
-            clause = nogoods.propagate_clauses(packed, domains, clauses)
-            broken, is_dead_end = ~clause, clause >= 0
-        if is_dead_end:
+        factor = propagate(packed, domains)
+        clause = nogoods.propagate_clauses(packed, domains, clauses) if factor < 0 else -1
+        if factor >= 0 or clause >= 0:
             if domains.counts[LEVEL] == 0:
                 return _NONE_EXISTS
             if nogoods.is_full(clauses):
                 _go_back(packed, domains, clauses, choices, int64(0))
                 return _FULL
+            broken = factor if factor >= 0 else ~clause  # written as a reason is
             level, n_involved = nogoods.learn(packed, domains, clauses, broken, choices.involved)
             _bump(choices, n_involved)
             _go_back(packed, domains, clauses, choices, level)

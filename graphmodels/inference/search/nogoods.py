@@ -10,7 +10,7 @@ import numpy as np
 
 from graphmodels.arrays import Bools, Ints, starts
 from graphmodels.compiled import inline, int64, kernel, subroutine
-from graphmodels.inference.common.constraints import LEVEL, RULED_OUT, WORK, Domains, rule_out
+from graphmodels.inference.common.constraints import DECISION, LEVEL, RULED_OUT, WORK, Domains, rule_out
 from graphmodels.model.packed import Packed
 
 # Places in `Clauses.counts`.
@@ -138,16 +138,17 @@ def _list_causes(packed: Packed, domains: Domains, clauses: Clauses, reason: int
     if reason < 0:
         domains.counts[WORK] += clauses.first[~reason + 1] - clauses.first[~reason]
         for at in range(clauses.first[~reason], clauses.first[~reason + 1]):
-            clauses.causes[count] = state = clauses.states[at]
-            count += clauses.variable_of[state] != variable and domains.level[state] > 0
+            state = clauses.states[at]
+            if clauses.variable_of[state] != variable and domains.level[state] > 0:
+                clauses.causes[count], count = state, count + 1
         return count
     for end in range(packed.first_end[reason], packed.first_end[reason + 1]):
         other = packed.scope[end]
         domains.counts[WORK] += 4
         for state in range(packed.first_state[other], packed.first_state[other + 1]):
             if other != variable and domains.unary[state] == np.inf and domains.place[state] < before:
-                clauses.causes[count] = state
-                count += domains.level[state] > 0
+                if domains.level[state] > 0:  # what was lost before any decision is lost for good
+                    clauses.causes[count], count = state, count + 1
     return count
 
 
@@ -205,7 +206,7 @@ def _drop_implied(packed: Packed, domains: Domains, clauses: Clauses, begin: int
     for at in range(begin + 1, end):
         state = states[at]
         reason, variable = int64(domains.reason[state]), int64(clauses.variable_of[state])
-        is_needed = reason == len(domains.hard)  # a decision
+        is_needed = reason == DECISION
         if not is_needed:
             for index in range(_list_causes(packed, domains, clauses, reason, variable, int64(domains.place[state]))):
                 is_needed |= not clauses.marked[clauses.causes[index]]

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from graphmodels.errors import FormatError
 from graphmodels.io.text import FilePath
-from graphmodels.model.conditionals import Conditional, NetworkError, bayesian_network
+from graphmodels.model.conditionals import Conditional, NetworkError, bayesian_network, from_rows
 from graphmodels.model.graph import FactorGraph
 from graphmodels.model.labelled import brief
 
@@ -37,7 +37,7 @@ class NetworkFile:
 
     def add_rows(self, child: str, parents: Sequence[str], values: list[float], line: int) -> None:
         """Note a table that is written out in full, with the child changing fastest."""
-        self.add_table(lambda: Conditional.from_rows(child, parents, values, self.states), line)
+        self.add_table(lambda: from_rows(child, parents, values, self.states), line)
 
     def refuse_node(self, name: str, kind: str, line: int) -> NoReturn:
         """Raise for a node that a discrete Bayesian network cannot have."""

@@ -67,7 +67,9 @@ def read_uai(path: FilePath, evidence: FilePath | None = None, sample: int | Non
     for shape, members in alike.items():
         rows, offsets = zip(*members)
         entries = np.array(offsets)[:, None] + np.arange(math.prod(shape))
-        groups[table_name(shape)] = Table(np.array(rows, np.int32), costs[entries].reshape(len(rows), *shape))
+        group = groups[table_name(shape)] = Table(np.array(rows, np.int32), costs[entries].reshape(len(rows), *shape))
+        if kind == "BAYES" and np.allclose(np.exp(-group.costs).sum(axis=-1), 1, 0, 1e-12):  # not if they hold evidence
+            group.child_axis = -1
     graph = FactorGraph(counts, groups)
     if evidence is None:
         return graph

@@ -1,0 +1,1 @@
+"""Questions about a few variables, which need only a part of the graph."""

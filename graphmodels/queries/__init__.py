@@ -1,0 +1,1 @@
+"""pgmpy's inference interface."""
