@@ -147,6 +147,25 @@ def belief_propagation(data: Path) -> None:
             row(mode, factors, *milliseconds, peer / seconds, *energies)
 
 
+def tensors(data: Path) -> None:
+    """an iteration of TensorBP with 8 labels, in single precision: 384×384 on a GPU if there is one, or else 128×128"""
+    import torch
+
+    device, side = ("cuda", 384) if torch.cuda.is_available() else ("cpu", 128)
+    row("device", "factors", "compiled", "ours (ms)", "PGMax (ms)", "ratio", "labels that agree, %")
+    for factors in ("Potts", "table"):
+        graph = _random_grid(side, factors == "table")
+        (name, unary), (peer, peer_labels) = next(iter(graph.groups.items())), _pgmax(graph, 0.5)["sum"]
+        costs = {name: torch.tensor(unary.costs, dtype=torch.float32, device=device)}
+        for compiled in (False, True):
+            solver = gm.TensorBP(BP_ITERATIONS, tol=0, damping=0.5, compiled=compiled)
+            seconds, labels = timed(
+                lambda g=graph, c=costs, s=solver: gm.nn.beliefs(g, c, s).argmax(-1).cpu(), BP_REPEATS
+            )
+            milliseconds = (1000 * each / BP_ITERATIONS for each in (seconds, peer))
+            row(device, factors, compiled, *milliseconds, peer / seconds, 100 * np.mean(labels.numpy() == peer_labels))
+
+
 def megapixel(data: Path) -> None:
     """building a 1024×1024 grid of 8 labels and solving it with ICM; run it alone for the memory"""
     seconds, _ = timed(lambda: gm.solve(_random_grid(1024), "icm"))

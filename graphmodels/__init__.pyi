@@ -1,3 +1,4 @@
+from . import nn as nn
 from . import plot as plot
 from .errors import FormatError as FormatError
 from .errors import ImpossibleError as ImpossibleError
@@ -43,6 +44,7 @@ from .inference.results import Samples as Samples
 from .inference.results import Solution as Solution
 from .inference.results import Step as Step
 from .inference.run import Run as Run
+from .inference.tensors.solver import TensorBP as TensorBP
 from .interop.networkx_graphs import from_networkx as from_networkx
 from .interop.networkx_graphs import to_networkx as to_networkx
 from .interop.pgmpy_models import from_pgmpy as from_pgmpy
@@ -76,6 +78,10 @@ from .model.graph import FactorGraph as FactorGraph
 from .model.label_counts import AllDifferent as AllDifferent
 from .model.label_counts import LabelCost as LabelCost
 from .model.label_counts import RobustPn as RobustPn
+from .model.linear import Linear as Linear
+from .model.linear import LinearPotts as LinearPotts
+from .model.linear import LinearTable as LinearTable
+from .model.linear import LinearUnary as LinearUnary
 from .model.packed import Packed as Packed
 from .model.spins import ising as ising
 from .model.spins import qubo as qubo

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphmodels.compiled import in_threads, single_threaded_blas, thread_count
-from pyramids.extras import imported
+from graphmodels.extras import imported
 
 _TASKS_IN_FLIGHT = 256
 _POLL_SECONDS = 0.5

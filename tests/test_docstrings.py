@@ -22,6 +22,8 @@ EVERYTHING = NAMES | MEMBERS
 DOCSTRINGS = {name: inspect.getdoc(thing) or "" for name, thing in EVERYTHING.items()}
 TOP_LEVEL = [name for name in NAMES if name.rpartition(".")[0] in ("gm", "pyr")]
 EXTRAS = {
+    "gm.nn": ["torch"],
+    "gm.TensorBP": ["torch"],
     "pyr.cluster": ["distributed"],
     "pyr.Dinov2": ["torch", "transformers"],
 }

@@ -136,7 +136,7 @@ def test_the_reasons_agree_with_the_picture_at_every_level_and_with_every_solver
     browser.do("draw", points=[[8, 5], [8, 30]], width=9, image=0, **{"class": 2})
     graph = browser.parts["graph"]
     assert graph["changed"] is None
-    assert set(SOLVERS) - set(graph["solvers"]) <= {"expansion", "swap"}
+    assert graph["solvers"] == list(SOLVERS)
     for turn, solver in enumerate(["", *graph["solvers"]]):
         assert not browser.do("tune", solver=solver, weights={})["isError"]
         for pixel in [[8, 9], *rng.integers(56, size=(4, 2)).tolist()]:

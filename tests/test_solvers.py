@@ -9,14 +9,16 @@ from families import FAMILIES, HIGHER, PAIRWISE, TREES, DoNothing, Truth, models
 import graphmodels as gm
 
 ANY_GRAPH = ["auto", "exact", "pgmpy", "icm", "annealing", "lbp", "trws", "expansion", "swap", "gibbs", "mean_field"]
-SOMETIMES = ["hmm2d"]
+SOMETIMES = ["hmm2d", "tensor_bp"]
 every_family = pytest.mark.parametrize("family", FAMILIES)
 
 
 @every_family
 @pytest.mark.parametrize("solver", ANY_GRAPH + SOMETIMES)
 def test_solutions_tell_the_truth(family, solver):
-    for graph in models(family, 2 if solver in ("gibbs", "pgmpy") else 6):
+    if solver == "tensor_bp":
+        pytest.importorskip("torch")
+    for graph in models(family, 2 if solver in ("gibbs", "pgmpy", "tensor_bp") else 6):
         truth = Truth(graph)
         try:
             best = gm.solve(graph, solver)

@@ -29,6 +29,7 @@ SOLVERS = {
     "swap": "cuts.moves.Swap",
     "gibbs": "local.gibbs.Gibbs",
     "mean_field": "messages.mean_field.MeanField",
+    "tensor_bp": "tensors.solver.TensorBP",
     "hmm2d": "raster.solver.HMM2D",
 }
 _TASKS = {

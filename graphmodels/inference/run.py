@@ -289,8 +289,7 @@ class Run:
         energy, bound = (self.energy, self.lower_bound) if self._reports_energy else (math.inf, -math.inf)
         step = Step(len(self.history) + 1, self.seconds, energy, min(bound, energy))
         self.history.append(step)
-        answer = None if self._callback is None else self._callback(step)
-        if isinstance(answer, bool | np.bool_) and answer:  # not any true value: `file.write` returns a count
+        if self._callback is not None and asks_to_stop(self._callback(step)):
             self._progress.stopped = True
 
     def offer(self, labels: ArrayLike) -> float:
@@ -342,6 +341,11 @@ class Run:
             value: The bound.
         """
         self._progress.lower_bound = max(self.lower_bound, value)
+
+
+def asks_to_stop(answer: object) -> bool:
+    """Whether a callback returned True. Not any true value counts: `file.write` returns a number."""
+    return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
 def _labelling(init: Labelling | Solution) -> Labelling:

@@ -3,24 +3,25 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from graphmodels.arrays import Floats, Ints, check_counts
-from graphmodels.errors import NotApplicableError
+from graphmodels.compiled import single_threaded_blas
 from graphmodels.inference.driver import as_graph
 from graphmodels.inference.protocol import SolverLike
-from graphmodels.learning import losses
+from graphmodels.inference.run import asks_to_stop
+from graphmodels.learning.merging import Examples
+from graphmodels.learning.objective import METHODS, Objective
 from graphmodels.learning.optimisers import Loss, averaged_adam, quasi_newton, quasi_newton_past_saddles
 from graphmodels.learning.parameters import Parameters, initial_parameters
-from graphmodels.learning.units import energy_unit, parameter_units
 from graphmodels.model.graph import FactorGraph, Labelling
 from graphmodels.model.labelled import is_frame
+from graphmodels.model.linear import Linear
 
-_METHODS = {"likelihood": losses.likelihood, "margin": losses.margin}
-_Batch = list[tuple[FactorGraph, list[Ints]]]
 _SATURATED = 3.0  # in units: past this, a start may be too far out for the optimiser to come back
 _JITTER = 0.1
 
@@ -31,15 +32,18 @@ def learn(
     *,
     weights: Sequence[str] | None = None,
     tables: Sequence[str] = (),
+    coefficients: Sequence[str] | None = None,
     method: str = "likelihood",
     solver: SolverLike = "auto",
-    l2: float = 1e-3,
+    l2: float | None = None,
     max_iter: int = 100,
     batch_size: int | None = None,
     step: float = 0.1,
     seed: int = 0,
+    callback: Callable[[Parameters], object] | None = None,
+    progress: bool = True,
 ) -> Parameters:
-    """Fit group weights and shared tables, starting from the values in the graphs.
+    """Fit group weights, shared tables and the coefficients of features, starting from the values in the graphs.
 
     Likelihood on all the examples at once uses L-BFGS. With batches, with a solver that gives no log Z,
     or by margin, Adam takes ``max_iter`` steps and the second half of them are averaged.
@@ -48,20 +52,24 @@ def learn(
     units of the costs do not matter. With unlabelled variables, a random step breaks ties between states.
 
     Args:
-        graphs: One graph for each example, or one for all. Groups of the same name share parameters.
+        graphs: One graph for each example, of any shapes, or one for all. Groups of one name share parameters.
         labels: For each example, an array with -1 where unlabelled, or ``{variable: state}``; or a
             DataFrame with a row for each.
-        weights: The groups whose weights to learn. By default, all that are not in ``tables``.
+        weights: The groups whose weights to learn. By default, all that have nothing else learnt.
         tables: The `Table` groups whose shared costs to learn. Forbidden entries stay forbidden.
+        coefficients: The `Linear` groups whose coefficients to learn. By default, all that are not in ``weights``.
         method: "likelihood" needs a solver that gives factor marginals. "margin", a structured SVM with
             the Hamming loss, takes any solver.
         solver: As in `solve` and `marginals`.
         l2: The strength of the penalty, half the squared distance from the start, on the summed losses. Each
             parameter's distance is in its unit, or relative to its starting value if that is larger.
+            By default it is 1 for coefficients, which are many, and 0.001 for the rest.
         max_iter: The most steps.
         batch_size: The examples in each step. By default, all.
         step: Adam's first step size, in those units.
         seed: For the batches, the random steps and the solver.
+        callback: Called with the `Parameters` after each step. Returning True stops the learning.
+        progress: Whether a run of over two seconds shows a bar, in a terminal or a notebook.
 
     Returns:
         The learnt `Parameters`. Their ``apply`` puts them into a graph.
@@ -84,45 +92,70 @@ def learn(
         >>> round(learnt.weights["smooth"], 2)
         1.1
     """
-    if method not in _METHODS:
-        raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(_METHODS)}.")
+    if method not in METHODS:
+        raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
     check_counts(max_iter=max_iter, batch_size=1 if batch_size is None else batch_size)
     rows: Any = labels
     data = _examples(graphs, [row for _, row in rows.iterrows()] if is_frame(rows) else list(rows))
-    if any(graph.is_structured for graph, _ in data):
-        raise NotApplicableError("learn takes tables and distances, and no structured factors.")
+    start = _chosen_parameters([graph for graph, _ in data], weights, tables, coefficients)
+    data = [(_conformed(graph, start), examples) for graph, examples in data]
+    objective = Objective(start, data, method, solver, l2, seed)
+    history: list[float] = []
+
+    def parameters_at(point: Floats) -> Parameters:
+        return dataclasses.replace(objective.parameters(point), losses=tuple(history))
+
+    def watch(point: Floats, loss: float) -> bool:
+        history.append(objective.scale * loss)
+        bar.set_postfix(loss=history[-1], refresh=False)
+        bar.update()
+        return callback is not None and asks_to_stop(callback(parameters_at(point)))
+
+    point, rng = _unsaturated(objective.origin, objective.loss), objective.rng
+    bar = tqdm(desc="learning", total=max_iter, delay=2, leave=False, disable=None if progress else True)
+    with bar, single_threaded_blas():
+        if method == "likelihood" and batch_size is None and objective.has_value(point):
+            point = objective.precondition(point)
+            if objective.has_hidden:
+                found = quasi_newton_past_saddles(objective.loss, point, max_iter, watch, rng)
+            else:
+                found = quasi_newton(objective.loss, point, max_iter, watch)
+        else:
+            if objective.has_hidden:
+                point = point + _JITTER * rng.standard_normal(len(point))
+            batches: Sequence[Examples | None]
+            batches = _batches(data, batch_size, max_iter, rng) if batch_size else [None] * max_iter
+            found = averaged_adam(
+                [functools.partial(objective.loss, batch=each) for each in batches], point, step, watch
+            )
+    history[:] = (objective.scale * value for value in found.losses)
+    return dataclasses.replace(parameters_at(found.point), converged=found.converged)
+
+
+def _chosen_parameters(
+    graphs: list[FactorGraph], weights: Sequence[str] | None, tables: Sequence[str], coefficients: Sequence[str] | None
+) -> Parameters:
+    if any(isinstance(names, str) for names in (weights, tables, coefficients)):
+        raise ValueError("weights=, tables= and coefficients= take lists of the groups' names.")
+    groups = {name: group for graph in graphs for name, group in graph.groups.items()}
+    if coefficients is None:
+        coefficients = [name for name, group in groups.items() if isinstance(group, Linear)]
+        coefficients = [name for name in coefficients if name not in (weights or ())]
     if weights is None:
-        weights = list(dict.fromkeys(name for graph, _ in data for name in graph.groups if name not in tables))
-    start = initial_parameters([graph for graph, _ in data], list(weights), list(tables))
-    rng, scale = np.random.default_rng(seed), energy_unit(start, data)
-    units = scale * parameter_units(start, data)
-    origin = start.vector() / units
-    stiffness = l2 / np.maximum(np.abs(origin), 1) ** 2
-    n_examples = sum(len(examples) for _, examples in data)
-    n_labelled = max(1, sum(int((each >= 0).sum()) for _, examples in data for each in examples))
-    has_hidden = any(each.min() < 0 for _, examples in data for each in examples)
+        weights = [name for name in groups if name not in tables and name not in coefficients]
+    return initial_parameters(graphs, weights, tables, coefficients)
 
-    def loss(point: Floats, batch: _Batch = data) -> tuple[float, Floats]:
-        """For each labelled variable, and in units."""
-        parameters, solver_seed = start.from_vector(point * units), int(rng.integers(1 << 62))
-        values, gradients = zip(*(_METHODS[method](parameters, *item, solver, solver_seed) for item in batch))
-        share = sum(len(examples) for _, examples in batch) / n_examples
-        value = sum(values) / (share * scale) + stiffness @ (point - origin) ** 2 / 2
-        gradient = sum(gradients) * units / (share * scale) + stiffness * (point - origin)
-        return value / n_labelled, gradient / n_labelled
 
-    point = _unsaturated(origin, loss)
-    if method == "likelihood" and batch_size is None and not math.isnan(loss(point, data[:1])[0]):
-        found = (
-            quasi_newton_past_saddles(loss, point, max_iter, rng) if has_hidden else quasi_newton(loss, point, max_iter)
-        )
-    else:
-        if has_hidden:
-            point = point + _JITTER * rng.standard_normal(len(point))
-        steps = [functools.partial(loss, batch=batch) for batch in _batches(data, batch_size, max_iter, rng)]
-        found = averaged_adam(steps, point, step)
-    history = tuple(scale * value for value in found.losses)
-    return dataclasses.replace(start.from_vector(found.point * units), losses=history, converged=found.converged)
+def _conformed(graph: FactorGraph, start: Parameters) -> FactorGraph:
+    """The graph with its features in the order of the coefficients. Raises if it has other features."""
+    for name, values in start.coefficients.items():
+        if name in graph.groups:
+            group: Any = graph.groups[name]
+            if not isinstance(group, Linear) or group.coefficients.shape != values.shape:
+                return start.apply(graph)
+            if group.feature_names != start.feature_names.get(name):
+                return start.apply(graph)
+    return graph
 
 
 def _unsaturated(origin: Floats, loss: Loss) -> Floats:
@@ -137,7 +170,7 @@ def _unsaturated(origin: Floats, loss: Loss) -> Floats:
     return tempered if excess > 0 else origin
 
 
-def _examples(graphs: Any, labels: list[Labelling]) -> _Batch:
+def _examples(graphs: Any, labels: list[Labelling]) -> Examples:
     """Each graph with its flat labellings."""
     several = isinstance(graphs, list | tuple)
     if not labels or (several and len(graphs) != len(labels)):
@@ -145,16 +178,10 @@ def _examples(graphs: Any, labels: list[Labelling]) -> _Batch:
     data = (
         [(as_graph(graph), [each]) for graph, each in zip(graphs, labels)] if several else [(as_graph(graphs), labels)]
     )
-    flat = [(graph, [graph.variables.labels(each, partial=True) for each in examples]) for graph, examples in data]
-    for place, (graph, each) in enumerate((graph, each) for graph, examples in flat for each in examples):
-        if each.min() >= 0 and graph.packed.energy(each) == math.inf:
-            raise ValueError(f"Example {place} breaks a hard constraint, so no parameters can explain it.")
-    return flat
+    return [(graph, [graph.variables.labels(each, partial=True) for each in examples]) for graph, examples in data]
 
 
-def _batches(data: _Batch, size: int | None, count: int, rng: np.random.Generator) -> list[_Batch]:
-    if size is None:
-        return [data] * count
+def _batches(data: Examples, size: int, count: int, rng: np.random.Generator) -> list[Examples]:
     singles = [(graph, each) for graph, examples in data for each in examples]
     order = np.concatenate([rng.permutation(len(singles)) for _ in range(math.ceil(size * count / len(singles)))])
     batches = []

@@ -1,13 +1,18 @@
 """The natural size of each parameter, so that learning does not depend on the units of the costs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from graphmodels.arrays import Floats, Ints
-from graphmodels.learning.parameters import Parameters
+from graphmodels.learning.gradients import finite
+from graphmodels.learning.parameters import Parameters, learnt_groups
+from graphmodels.model.counts import Count
 from graphmodels.model.factors import Group, TruncatedDistance
 from graphmodels.model.graph import FactorGraph
+from graphmodels.model.linear import Linear
+from graphmodels.model.structured import Structured
 
 _MOST_GRAPHS, _MOST_EXAMPLES, _MOST_ENTRIES = 20, 20, 100_000  # a sample is enough to tell a size
 _NEGLIGIBLE = 0.1  # as a share of the sizes that make up most of the total
@@ -26,7 +31,35 @@ def parameter_units(parameters: Parameters, data: _Data) -> Floats:
     for name, table in parameters.tables.items():
         multipliers = _sizes([graph.weights[name] * graph.groups[name].weights for graph, _ in holders(name)])
         sizes += [_typical(multipliers)] * int(np.isfinite(table).sum())
-    return 1 / np.array(sizes)
+    by_feature = (
+        _feature_statistics(name, len(values), data)[0].repeat(values[0].size)
+        for name, values in parameters.coefficients.items()
+    )
+    return 1 / np.concatenate([sizes, *by_feature])
+
+
+def factor_counts(parameters: Parameters, data: _Data) -> Floats:
+    """For each entry of the parameters' vector, about how many factors of the examples pay it."""
+
+    def n_factors(name: str) -> int:
+        return sum(len(graph.groups[name]) * len(examples) for graph, examples in data if name in graph.groups)
+
+    counts: list[Any] = [[n_factors(name) for name in parameters.weights]]
+    for name, table in parameters.tables.items():
+        counts.append(np.full(np.isfinite(table).sum(), n_factors(name) / table.size))
+    for name, values in parameters.coefficients.items():
+        counts.append(_feature_statistics(name, len(values), data)[1].repeat(values[0].size) / values[0].size)
+    return np.concatenate(counts)
+
+
+def _feature_statistics(name: str, n_features: int, data: _Data) -> tuple[Floats, Floats]:
+    """Of each feature's values other than zero: the root mean square, times the group's weight; and their number."""
+    squares, counts = np.zeros((2, n_features))
+    for graph, examples in data:
+        if isinstance(group := graph.groups.get(name), Linear):
+            squares += len(examples) * graph.weights[name] ** 2 * (group.features**2).sum(axis=0)
+            counts += len(examples) * (group.features != 0).sum(axis=0)
+    return np.sqrt(np.where(squares > 0, squares / counts.clip(1), 1)), counts
 
 
 def energy_unit(parameters: Parameters, data: _Data) -> float:
@@ -36,7 +69,7 @@ def energy_unit(parameters: Parameters, data: _Data) -> float:
     """
     paid: dict[str, list[Floats]] = {}
     for graph, examples in _spread_out(data, _MOST_GRAPHS):
-        for name in graph.groups.keys() - parameters.weights.keys() - parameters.tables.keys():
+        for name in graph.groups.keys() - learnt_groups(parameters, graph):
             paid.setdefault(name, []).append(_paid(graph.groups[name], graph.weights[name], examples))
     excesses = [np.concatenate(each) for each in paid.values()]
     return max([1.0, *(float(each.mean()) for each in excesses if len(each) and np.isfinite(each).all())])
@@ -54,6 +87,8 @@ def _typical_cost(name: str, weight: float, data: _Data) -> float:
 
 def _paid(group: Group, weight: float, examples: list[Ints]) -> Floats:
     """How much more than their least some factors cost in some examples."""
+    if isinstance(group, Structured):  # it has no table to give its least
+        return np.empty(0)
     rows, tables = _some_tables(group)
     least = np.where(np.isfinite(tables), weight * np.nan_to_num(tables, posinf=0), np.inf).min(axis=1)
     excesses = []
@@ -66,6 +101,10 @@ def _paid(group: Group, weight: float, examples: list[Ints]) -> Floats:
 def _cost_differences(group: Group) -> Floats:
     """How much more than its least a factor can cost."""
     if isinstance(group, TruncatedDistance):  # distances count states, so only the weights have units
+        return group.weights
+    if isinstance(group, Count):
+        return np.abs(np.diff(finite(group.tallies.values))).max(initial=0) * group.weights
+    if isinstance(group, Structured):
         return group.weights
     _, tables = _some_tables(group)
     return (tables - tables.min(axis=1, keepdims=True)).ravel()

@@ -17,11 +17,15 @@ class Expanded(FactorGraph):
         defined_by: For each variable, the packed factor whose last variable it is and which fixes its state; or -1.
         switches: The hidden variables that take whichever state costs less.
         switch_states: For each, the label that turns it on.
+        pieces: For each structured group, the groups of tables that it became, with the factor of each table.
+        has_hidden: Whether any variables were added.
     """
 
     defined_by: Ints
     switches: Ints
     switch_states: Ints
+    pieces: dict[str, list[tuple[str, Ints]]]
+    has_hidden: bool
 
 
 def expanded(graph: FactorGraph, minimising: bool = False) -> FactorGraph:
@@ -45,25 +49,27 @@ def _expand(graph: FactorGraph, minimising: bool) -> FactorGraph:
         table.scopes, groups[name] = scopes, table
         return name
 
+    pieces = {}
     for name, group in graph.groups.items():
         if isinstance(group, Structured):
             scales, known = graph.weights[name] * group.weights, len(parts.pieces)
             parts.minimising = minimising and bool((scales >= 0).all())  # a negative weight would turn a switch round
             group.break_down(parts)
-            for scopes, costs, factors in parts.pieces[known:]:
-                add(name, Table((), costs, scales[factors]), scopes)
+            pieces[name] = [
+                (add(name, Table((), costs, scales[factors]), scopes), factors)
+                for scopes, costs, factors in parts.pieces[known:]
+            ]
     defining = {}
     for inputs, values, outputs in parts.definitions:
         costs = np.where(values[..., None] == np.arange(values.max() + 1), 0, np.inf)
         defining[add("hidden", Table((), costs), np.column_stack([inputs, outputs]))] = outputs
 
     hidden = parts.cardinalities[graph.n_variables :].tolist()
-    if not hidden:
-        return FactorGraph(graph.variables, groups, weights)
     added = (
         hidden if graph.variables.names is None else {f"_hidden_{place}": count for place, count in enumerate(hidden)}
     )
-    result = Expanded(graph.variables.extended(added), groups, weights)
+    result = Expanded(graph.variables.extended(added) if hidden else graph.variables, groups, weights)
+    result.pieces, result.has_hidden = pieces, bool(hidden)
     result.defined_by, factor = np.full(result.n_variables, -1, np.int32), 0
     for name, group in joining_groups(result.groups):
         if name in defining:

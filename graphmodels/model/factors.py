@@ -162,6 +162,19 @@ class Group:
         scopes = self.scopes if axis is None else self.scopes[:, axis : axis + 1]
         return np.flatnonzero((scopes == variable).any(axis=1))
 
+    def with_numbers(self, numbers: ArrayLike) -> "Group":
+        """Replace the costs of a `Unary` or a `Table`, or the factors' weights in any other kind.
+
+        Args:
+            numbers: In the shape of those.
+
+        Returns:
+            A new group, for `FactorGraph.with_groups`. It has no features.
+        """
+        changed = copy.copy(self)
+        changed.weights = checked_costs(numbers, "weights", finite=True)
+        return changed
+
     def subset(self, rows: Ints | Bools) -> Self:
         """Some of the factors, as a new group.
 
@@ -233,6 +246,11 @@ class _ListedCosts(Group):
             ]
             self.costs = checked_costs(self._stacked(tables), "costs")
         return super()._fitted(variables)
+
+    def with_numbers(self, numbers: ArrayLike) -> Group:
+        changed = Unary(numbers, weights=self.weights) if isinstance(self, Unary) else Table((), numbers, self.weights)
+        changed.scopes, changed._variables = self.scopes, self._variables
+        return changed
 
     def subset(self, rows: Ints | Bools) -> Self:
         part = super().subset(rows)

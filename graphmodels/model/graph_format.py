@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+
 from graphmodels.model.counting import Tallies
 from graphmodels.model.counts import Count, SavedCount
 from graphmodels.model.factors import Group, Potts, Table, TruncatedDistance, Unary
+from graphmodels.model.linear import Linear, LinearPotts, LinearTable, LinearUnary
 from graphmodels.model.structured import Recorded, Structured
 from graphmodels.model.variables import Variables
 from graphmodels.storage import FileFormat
@@ -43,8 +47,10 @@ def saved_group(content: dict[str, Any]) -> Group:
         )
         structured.members, structured.first, structured._written = content["members"], content["first"], None
         return structured
+    if "linear" in content:
+        return _linear_group(content["kind"], content["scopes"], **content["linear"])
     kind = _KINDS[content["kind"]][0]
-    group = kind(**content["settings"]) if kind is Unary else kind((), **content["settings"])
+    group: Any = kind(**content["settings"]) if kind is Unary else kind((), **content["settings"])
     group.scopes = content["scopes"]
     if "child_axis" in content:
         group.child_axis = content["child_axis"]
@@ -68,5 +74,27 @@ def _group_content(name: str, group: Group) -> dict[str, Any]:
             content = {"kind": kind, "scopes": group.scopes, "settings": {key: getattr(group, key) for key in settings}}
             if isinstance(group, Table) and group.child_axis is not None:
                 content["child_axis"] = group.child_axis
+            if isinstance(group, Linear):
+                content["linear"] = _linear_content(group)
             return content
     raise TypeError(f"Cannot save group {name!r}: {type(group).__name__} extends no built-in kind of factor.")
+
+
+def _linear_content(group: Linear) -> dict[str, Any]:
+    features = group.features
+    if sparse.issparse(features):
+        features = features.data, features.indices, features.indptr
+    return {"features": features, "names": group.feature_names, "coefficients": np.array(group.coefficients)}
+
+
+def _linear_group(kind: str, scopes: Any, features: Any, names: list[Any] | None, coefficients: Any) -> Group:
+    if isinstance(features, tuple):
+        features = sparse.csr_array(features, (len(scopes), len(coefficients)))
+        features.check_format()
+    group: Linear
+    if kind == "Unary":
+        group = LinearUnary(features, coefficients)
+    else:
+        group = (LinearTable if kind == "Table" else LinearPotts)((), features, coefficients)
+    group.scopes, group.feature_names = scopes, names
+    return group

@@ -18,7 +18,6 @@ from pyramids.explorer.workspace import Workspace
 SOLVERS: dict[str, Any] = {
     each.name: each for each in (ICM(20), LBP(20), TRWS(20), Expansion(3), Swap(3), MeanField(20))
 }
-_PAIRWISE_ONLY = ("expansion", "swap")
 _RIVALS = 3
 
 
@@ -121,12 +120,11 @@ class View:
 
     def _graph(self, tile: Any) -> dict[str, Any]:
         found, own, tuning = tile.found, tile.own, tile.tuning
-        is_pairwise = all(group.arity <= 2 for group in found.graph.groups.values())
         return {
             "regions": tile.region_counts,
             "labelledLevels": len(found.levels),
             "isTile": len(self._sheet.picture.tiles) > 1,
-            "solvers": [name for name in SOLVERS if is_pairwise or name not in _PAIRWISE_ONLY],
+            "solvers": list(SOLVERS),
             "solver": getattr(tuning.solver, "name", ""),
             "weights": [
                 [name, weight, tuning.factors.get(name, 1)]

@@ -11,10 +11,10 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
+from graphmodels.extras import imported
 from pyramids.annotators.pupils import rehearse
 from pyramids.explorer.view import SOLVERS, View
 from pyramids.explorer.workspace import Workspace
-from pyramids.extras import imported
 from pyramids.io.results import Report
 
 _STEP_SECONDS = 0.3

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphmodels.arrays import Floats
-from pyramids.extras import imported
+from graphmodels.extras import imported
 from pyramids.pixels import with_channels
 
 _PATCH = 14

@@ -29,7 +29,7 @@ class Dependants(NamedTuple):
 
 def complete(graph: FactorGraph, labels: Ints) -> Ints:
     """Give the hidden variables, in place, the states that go with the others'."""
-    if isinstance(graph, Expanded):
+    if isinstance(graph, Expanded) and graph.has_hidden:
         _complete(graph.packed, graph.defined_by, graph.switches, labels)
     return labels
 

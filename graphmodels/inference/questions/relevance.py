@@ -154,7 +154,7 @@ def needed_graph(graph: FactorGraph, known: Ints, targets: Ints, extent: int) ->
     variables, factors = needed(graph, known, targets, extent)
     has_variable, has_factor = np.zeros(graph.n_variables, bool), np.zeros(len(graph.packed.weight), bool)
     has_variable[variables] = has_factor[factors] = True
-    rows = {name: has_variable[group.scopes].all(axis=1) for name, group in graph.groups.items()}
+    rows = {name: np.asarray(has_variable[group.scopes].all(axis=1)) for name, group in graph.groups.items()}
     first = 0
     for name, group in joining_groups(graph.groups):
         rows[name], first = has_factor[first : first + len(group)], first + len(group)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from graphmodels.arrays import Array
-from pyramids.extras import imported
+from graphmodels.extras import imported
 from pyramids.io.images.geometry import Geometry
 from pyramids.io.images.stored import Stored
 from pyramids.pixels import check_size

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphmodels.arrays import Bools, Floats
-from pyramids.extras import imported
+from graphmodels.extras import imported
 from pyramids.io.polygons.shapes import Outlines, Shape, points_of, ring_area, smaller_on_top
 
 

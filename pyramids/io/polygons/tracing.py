@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from graphmodels.arrays import Array, Bools, Ints
-from pyramids.extras import imported
+from graphmodels.extras import imported
 from pyramids.io.images.geometry import Geometry
 from pyramids.io.polygons.geojson import LONGITUDE_AND_LATITUDE
 

@@ -1,0 +1,1 @@
+"""Belief propagation in PyTorch. Only `solver` can be imported without it."""
