@@ -193,4 +193,4 @@ def threads(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, megapixel, belief_propagation, tsukuba, venus, penguin, trws, binary_cut, threads)
+    run_parts(__doc__, megapixel, belief_propagation, tensors, tsukuba, venus, penguin, trws, binary_cut, threads)

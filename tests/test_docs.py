@@ -51,6 +51,8 @@ def _put_jobs(image, mask):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_blocks_run_and_links_lead_somewhere(page, workplace):
     text, names = page.read_text(encoding="utf-8"), {}
+    if "import torch" in text:
+        pytest.importorskip("torch")
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
@@ -76,6 +78,8 @@ def test_notebooks_run_and_are_stored_with_their_figures(path, tmp_path, monkeyp
             for o in c.get("outputs", ())
         )
 
+    if "import torch" in path.read_text(encoding="utf-8"):
+        pytest.importorskip("torch")
     monkeypatch.delenv("MPLBACKEND")
     stored = figures(nbformat.read(path, 4))
     assert figures(nbclient.execute(nbformat.read(path, 4), cwd=tmp_path)) == stored > 0

@@ -31,7 +31,7 @@ def free_energies(batch: Batch, known: list[Any] | None, solver: SolverLike, see
     return _WithSlopes.apply(batch.like(np.array(values)), list(map(batch.like, slopes)), *tensors)
 
 
-class _WithSlopes(torch.autograd.Function):  # type: ignore[name-defined]
+class _WithSlopes(torch.autograd.Function):
     """Values that were worked out elsewhere, with their gradients by each tensor."""
 
     @staticmethod

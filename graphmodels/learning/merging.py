@@ -34,7 +34,7 @@ def merged(examples: Examples, solver: SolverLike) -> Examples:
     return [each for members in alike.values() for each in _in_few_graphs(members, name not in _SEPARABLE)]
 
 
-def _signature(graph: FactorGraph) -> Hashable:
+def _signature(graph: FactorGraph) -> tuple[Any, ...]:
     """What graphs must have in common for their groups to be stacked."""
 
     def shared_part(group: Group) -> Hashable:
