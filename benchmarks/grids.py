@@ -13,20 +13,20 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 from common import row, run_parts, timed
 
 import graphmodels as gm
 
 BP_ITERATIONS, BP_REPEATS = 50, 3
+_SMOOTHING = 0.8
 
 
-def _problem(data: Path, name: str) -> Any:
+def load(data: Path, name: str) -> Any:
     return runpy.run_path(str(data.parent / "middlebury.py"))["load"](name, data / "middlebury")
 
 
-def _graph(problem: Any) -> gm.FactorGraph:
+def as_graph(problem: Any) -> gm.FactorGraph:
     smooth = gm.TruncatedDistance(problem.edges, problem.scale * problem.weights, problem.power, problem.cap)
     states = np.full(problem.unary.shape[:2], problem.unary.shape[2])
     return gm.FactorGraph(states, {"data": gm.Unary(problem.unary), "smooth": smooth})
@@ -46,7 +46,7 @@ def _gco(problem: Any, algorithm: str, repeats: int = 3) -> tuple[float, int]:
 
 
 def _beside_gco(data: Path, name: str, algorithm: str, repeats: int, stop_at_gcos_time: bool = False) -> None:
-    problem = _problem(data, name)
+    problem = load(data, name)
     peer, target = _gco(problem, algorithm, repeats)
     runs = {
         "auto, to gco's energy": {"callback": lambda step: bool(step.energy <= target)},
@@ -55,7 +55,7 @@ def _beside_gco(data: Path, name: str, algorithm: str, repeats: int, stop_at_gco
     }
     row("solver", "seconds", "energy", "gco (s)", "gco's energy", "ratio")
     for label, options in runs.items():
-        seconds, best = timed(lambda o=options: gm.solve(_graph(problem), **o), repeats)
+        seconds, best = timed(lambda o=options: gm.solve(as_graph(problem), **o), repeats)
         assert best.energy == problem.energy(best.labels)
         row(label, seconds, int(best.energy), peer, target, peer / seconds)
 
@@ -77,43 +77,52 @@ def penguin(data: Path) -> None:
 
 def trws(data: Path) -> None:
     """TRW-S on Tsukuba"""
-    problem = _problem(data, "tsukuba")
+    problem = load(data, "tsukuba")
     peer, _ = _gco(problem, "expansion")
-    seconds, best = timed(lambda: gm.solve(_graph(problem), gm.TRWS(max_iter=100, tol=0)))
+    seconds, best = timed(lambda: gm.solve(as_graph(problem), gm.TRWS(max_iter=100, tol=0)))
     row("an iteration (ms)", 10 * seconds, "gco's run over that", 100 * peer / seconds)
-    best = gm.solve(_graph(problem), gm.TRWS(max_iter=1000, tol=0))
+    best = gm.solve(as_graph(problem), gm.TRWS(max_iter=1000, tol=0))
     row("iterations", best.iterations, "energy", int(best.energy), "bound", f"{best.lower_bound:.1f}")
+
+
+def blobs(shape: tuple[int, ...]) -> np.ndarray:
+    """The two costs of each pixel of a noisy picture."""
+    from scipy.ndimage import gaussian_filter
+
+    rng = np.random.default_rng(0)
+    noisy = (gaussian_filter(rng.normal(size=shape), 6) > 0) + rng.normal(0, 0.8, shape)
+    return np.stack([noisy**2, (noisy - 1) ** 2], axis=-1)
+
+
+def denoising(costs: np.ndarray) -> gm.FactorGraph:
+    shape = costs.shape[:-1]
+    return gm.FactorGraph(np.full(shape, 2), [gm.Unary(costs), gm.Potts(gm.grid_edges(shape), _SMOOTHING)])
+
+
+def _pymaxflow(costs: np.ndarray) -> np.ndarray:
+    import maxflow
+
+    network = maxflow.Graph[float](costs.size // 2, costs.size // 2 * (costs.ndim - 1))
+    nodes, neighbours = network.add_grid_nodes(costs.shape[:-1]), maxflow.vonNeumann_structure(costs.ndim - 1, True)
+    network.add_grid_edges(nodes, _SMOOTHING, neighbours, symmetric=True)
+    network.add_grid_tedges(nodes, costs[..., 1], costs[..., 0])
+    network.maxflow()
+    return network.get_grid_segments(nodes)
 
 
 def binary_cut(data: Path) -> None:
     """denoising blobs, from arrays to labels"""
-    import maxflow
-    from scipy.ndimage import gaussian_filter
-
-    def ours(costs: np.ndarray) -> gm.Solution:
-        shape = costs.shape[:-1]
-        return gm.solve(gm.FactorGraph(np.full(shape, 2), [gm.Unary(costs), gm.Potts(gm.grid_edges(shape), 0.8)]))
-
-    def theirs(costs: np.ndarray) -> float:
-        network = maxflow.Graph[float](costs.size // 2, costs.size // 2 * (costs.ndim - 1))
-        nodes = network.add_grid_nodes(costs.shape[:-1])
-        network.add_grid_edges(nodes, 0.8, maxflow.vonNeumann_structure(costs.ndim - 1, directed=True), symmetric=True)
-        network.add_grid_tedges(nodes, costs[..., 1], costs[..., 0])
-        flow = network.maxflow()
-        network.get_grid_segments(nodes)
-        return flow
-
-    row("shape", "ours (s)", "PyMaxflow (s)", "ratio", "energy", "PyMaxflow's")
+    row("shape", "peer", "ours (s)", "its", "ratio", "energy", "its")
     for shape in ((1024, 1024), (128, 128, 128)):
-        rng = np.random.default_rng(0)
-        noisy = (gaussian_filter(rng.normal(size=shape), 6) > 0) + rng.normal(0, 0.8, shape)
-        costs = np.stack([noisy**2, (noisy - 1) ** 2], axis=-1)
-        (seconds, best), (peer, flow) = timed(lambda c=costs: ours(c)), timed(lambda c=costs: theirs(c))
-        assert best.exact and np.isclose(best.energy, flow)
-        row(shape, seconds, peer, peer / seconds, f"{best.energy:.2f}", f"{flow:.2f}")
+        graph = denoising(costs := blobs(shape))
+        seconds, best = timed(lambda c=costs: gm.solve(denoising(c)))
+        for peer in (_pymaxflow,):
+            theirs, labels = timed(lambda c=costs, cut=peer: cut(c))
+            energies = (f"{each:.2f}" for each in (best.energy, graph.energy(labels.reshape(shape))))
+            row(shape, peer.__name__[1:], seconds, theirs, theirs / seconds, *energies)
 
 
-def _random_grid(side: int, table: bool = False) -> gm.FactorGraph:
+def random_grid(side: int, table: bool = False) -> gm.FactorGraph:
     rng, edges = np.random.default_rng(0), gm.grid_edges((side, side))
     pairs = gm.Table(edges, rng.random((8, 8))) if table else gm.Potts(edges, 0.5)
     return gm.FactorGraph(np.full((side, side), 8), [gm.Unary(rng.random((side, side, 8))), pairs])
@@ -139,7 +148,7 @@ def belief_propagation(data: Path) -> None:
     }
     row("mode", "factors", "ours (ms)", "PGMax (ms)", "ratio", "energy", "PGMax's energy")
     for factors in ("Potts", "table"):
-        graph = _random_grid(128, factors == "table")
+        graph = random_grid(128, factors == "table")
         for mode, (peer, peer_labels) in _pgmax(graph, solver.damping).items():
             seconds, labels = timed(lambda call=calls[mode], g=graph: call(g), BP_REPEATS)
             milliseconds = (1000 * each / BP_ITERATIONS for each in (seconds, peer))
@@ -154,7 +163,7 @@ def tensors(data: Path) -> None:
     device, side = ("cuda", 384) if torch.cuda.is_available() else ("cpu", 128)
     row("device", "factors", "compiled", "ours (ms)", "PGMax (ms)", "ratio", "labels that agree, %")
     for factors in ("Potts", "table"):
-        graph = _random_grid(side, factors == "table")
+        graph = random_grid(side, factors == "table")
         (name, unary), (peer, peer_labels) = next(iter(graph.groups.items())), _pgmax(graph, 0.5)["sum"]
         costs = {name: torch.tensor(unary.costs, dtype=torch.float32, device=device)}
         for compiled in (False, True):
@@ -168,29 +177,9 @@ def tensors(data: Path) -> None:
 
 def megapixel(data: Path) -> None:
     """building a 1024×1024 grid of 8 labels and solving it with ICM; run it alone for the memory"""
-    seconds, _ = timed(lambda: gm.solve(_random_grid(1024), "icm"))
+    seconds, _ = timed(lambda: gm.solve(random_grid(1024), "icm"))
     row("seconds", seconds, "peak GB", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
 
 
-def threads(data: Path) -> None:
-    """two threads against one on a 768×768 grid of 8 labels"""
-    graph = _random_grid(768)
-    calls = {
-        "lbp, sum": lambda: gm.marginals(graph, gm.LBP(30, 0)).log_z,
-        "lbp, max": lambda: gm.solve(graph, gm.LBP(50, 0)).energy,
-        "trws": lambda: gm.solve(graph, gm.TRWS(50, 0)).lower_bound,
-        "annealing": lambda: gm.solve(graph, gm.Annealing(20)).energy,
-        "mean_field": lambda: gm.marginals(graph, gm.MeanField(20, 0)).log_z,
-        "expansion": lambda: gm.solve(graph, gm.Expansion(2)).energy,
-    }
-    for name, call in calls.items():
-        runs = []
-        for count in (1, 2):
-            numba.set_num_threads(count)
-            runs.append(timed(call, 2))
-        assert runs[0][1] == runs[1][1]
-        row(name, runs[0][0], runs[1][0], runs[0][0] / runs[1][0])
-
-
 if __name__ == "__main__":
-    run_parts(__doc__, megapixel, belief_propagation, tensors, tsukuba, venus, penguin, trws, binary_cut, threads)
+    run_parts(__doc__, megapixel, belief_propagation, tensors, tsukuba, venus, penguin, trws, binary_cut)

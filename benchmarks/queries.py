@@ -106,7 +106,7 @@ def rows(data: Path) -> None:
         target, *columns = rng.permutation(graph.variables.names)[:9].tolist()
         numbered = _cases(graph, _ROWS, rng)[columns].mask(rng.random((_ROWS, len(columns))) < 1 / 3)
         states = {each: dict(enumerate(graph.variables.states[graph.variables.index(each)])) for each in columns}
-        cases = pd.DataFrame({each: numbered[each].map(states[each]) for each in columns})
+        cases = pd.DataFrame({each: numbered[each].map(states[each]).fillna("") for each in columns})
         ours, found = timed(lambda g=graph, c=cases, t=target: gm.posteriors(g, c, [t]), 1, name == "alarm")
         findings = [case.dropna().astype(int).to_dict() for _, case in numbered[:_PEER_ROWS].iterrows()]
         peer, theirs = timed(lambda e=engine, t=target, f=findings: [_ask_pyagrum(e, t, each) for each in f], 1, False)

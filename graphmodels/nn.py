@@ -2,9 +2,10 @@
 
 Each function takes a graph, and ``{group: tensor}`` in place of some of its numbers. For a `Unary` or a `Table` that is
 a tensor in the shape of its ``costs``. For any other kind it is the factors' weights: a scalar, or one each. A tensor
-with one more axis in front is a batch.
+with one more axis in front is a batch, and a batch of scalars is ``(B, 1)``.
 """
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -42,10 +43,10 @@ def log_z(graph: Any, tensors: Mapping[str, Tensor], solver: SolverLike = "auto"
         tensor(-0.5000)
     """
     from graphmodels.inference.tensors.batches import Batch
-    from graphmodels.learning.autograd import free_energies
+    from graphmodels.learning import autograd
 
     batch = Batch(as_graph(graph), tensors)
-    return batch.shown(-free_energies(batch, None, solver, seed))
+    return batch.shown(autograd.log_z(batch, solver, seed))
 
 
 def log_likelihood(
@@ -71,15 +72,16 @@ def log_likelihood(
         tensor([0.3750, 0.1250])
     """
     from graphmodels.inference.tensors.batches import Batch, torch
-    from graphmodels.learning.autograd import free_energies
+    from graphmodels.learning import autograd
 
     batch = Batch(graph := as_graph(graph), tensors)
     labels = labels.cpu().numpy() if isinstance(labels, torch.Tensor) else labels
-    several = not isinstance(labels, Mapping) and np.ndim(labels) > len(graph.shape)
+    are_named = isinstance(labels, list) and any(isinstance(each, Mapping) for each in labels)
+    several = are_named or np.ndim(labels) > len(graph.shape)
     known = [graph.variables.labels(each, partial=True) for each in (labels if several else [labels])]
     if several and batch.is_batch and len(known) != batch.size:
         raise ValueError(f"The tensors are a batch of {batch.size}, but the labels one of {len(known)}.")
-    values = free_energies(batch, None, solver, seed) - free_energies(batch, known, solver, seed)
+    values = autograd.log_likelihood(batch, known, solver, seed)
     return values if several else batch.shown(values)
 
 
@@ -89,11 +91,15 @@ def beliefs(graph: Any, tensors: Mapping[str, Tensor], solver: TensorBP | None =
     Args:
         graph: A `FactorGraph`, or a discrete pgmpy model.
         tensors: As in `log_z`, but none for a `Structured` group.
-        solver: Its settings. By default, 10 iterations.
+        solver: Its settings. By default it runs until it converges. For training, ``TensorBP(10, tol=0)`` takes
+            a fixed time and memory.
         log: Whether to give their logarithms, as a loss needs.
 
     Returns:
         ``(*graph.shape, K)``, or a batch of such.
+
+    Warns:
+        RuntimeWarning: If ``tol`` is above 0 and is not reached.
 
     Examples:
         >>> import numpy as np, torch
@@ -105,14 +111,14 @@ def beliefs(graph: Any, tensors: Mapping[str, Tensor], solver: TensorBP | None =
     from graphmodels.inference.tensors.batches import Batch
     from graphmodels.inference.tensors.propagation import Propagation
 
-    solver = solver or TensorBP(max_iter=10, tol=0)
+    solver = solver or TensorBP()
     if not isinstance(solver, TensorBP):
         raise NotApplicableError("Only TensorBP is differentiable through its iterations. Use log_z for the others.")
     batch = Batch(graph := as_graph(graph), tensors)
     propagation = Propagation(batch.expanded(), soft=True, damping=solver.damping, compiled=solver.compiled)
-    for _ in range(solver.max_iter):
-        if propagation.iterate(solver.tol):
-            break
+    if not any(propagation.iterate(solver.tol) for _ in range(solver.max_iter)) and solver.tol:
+        warnings.warn(f"BP had not converged after {solver.max_iter} iterations.", RuntimeWarning, stacklevel=2)
+    propagation.check_possible()
     costs = propagation.costs[:, : graph.variables.most_states, : graph.n_variables].transpose(1, 2)
     logs = (-costs).log_softmax(-1).reshape(batch.size, *graph.shape, -1)
     return batch.shown(logs if log else logs.exp())

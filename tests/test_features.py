@@ -80,13 +80,13 @@ def test_with_no_pairs_it_is_logistic_regression_in_any_units():
 @pytest.mark.parametrize("options", [{}, {"solver": "lbp"}, {"batch_size": 10}, {"method": "margin"}], ids=str)
 def test_what_is_learnt_is_saved_and_labels_new_examples(options, tmp_path):
     rng = np.random.default_rng(0)
-    graphs = [example(rng, (1 + place % 2, 2 + place % 3), "potts") for place in range(70)]
+    graphs = [example(rng, (1 + place % 2, 2 + place % 3), "potts") for place in range(100)]
     truth = gm.Parameters(coefficients={"seen": 6 * rng.normal(size=(4, 3)), "pairs": np.array([1.0, -1.0])})
     labels = [gm.solve(truth.apply(graph)).labels for graph in graphs]
     gm.learn(graphs[:60], labels[:60], l2=0.01, step=0.4, **options).save(tmp_path / "crf")
     learnt = gm.Parameters.load(tmp_path / "crf")
     found = [gm.solve(learnt.apply(graph)).labels == each for graph, each in zip(graphs[60:], labels[60:])]
-    assert np.concatenate(found, axis=None).mean() > 0.85
+    assert np.concatenate(found, axis=None).mean() > 0.9
 
 
 def test_a_callback_sees_each_step_and_can_stop():
@@ -142,3 +142,38 @@ def test_the_weight_of_a_structured_group_is_recovered():
 def test_bad_features(group, cause):
     with pytest.raises(ValueError, match=cause):
         gm.FactorGraph([2] * 3, [group()])
+
+
+def test_a_feature_s_offset_does_not_matter_beside_a_bias():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=500)
+    years = 2 * rng.normal(size=500) + 6 * labels
+    graphs = [
+        gm.FactorGraph([2] * 500, [gm.LinearUnary(np.c_[years + each, np.full(500, 2)])]) for each in (50, 2010, -1e5)
+    ]
+    found = [gm.marginals(gm.learn(graph, [labels]).apply(graph)) for graph in graphs]
+    assert (found[0].labels == labels).mean() > 0.9
+    np.testing.assert_allclose([each.probabilities for each in found], [found[0].probabilities] * 3, atol=1e-3)
+
+
+def test_parameters_refuse_a_graph_that_they_do_not_fit(tmp_path):
+    def graph(name, *states):
+        features = pd.DataFrame({pd.Interval(0, 1): np.ones(len(states))})
+        return gm.FactorGraph(dict(enumerate(states)), {name: gm.LinearUnary(features)})
+
+    gm.learn(graph("seen", ["no", "yes"]), [{0: "yes"}]).save(tmp_path / "learnt")
+    learnt = gm.Parameters.load(tmp_path / "learnt")
+    first, second = (learnt.apply(graph("seen", ["no", "yes"])).groups["seen"] for _ in range(2))
+    assert first.coefficients is second.coefficients
+    for arguments, cause in (
+        (("other", ["no", "yes"]), "for the groups"),
+        (("seen", ["yes", "maybe"]), "learnt for the states"),
+        (("seen", ["no", "yes"], ["yes", "no"]), "states alike"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            learnt.apply(graph(*arguments))
+
+
+def test_a_table_of_zeros_is_learnt_by_default():
+    learnt = gm.learn(example(np.random.default_rng(0), (6,), "chain"), [[0, 1, 2, 0, 1, 2]])
+    assert learnt.tables["pairs"].argmin(axis=1).tolist() == [1, 2, 0]

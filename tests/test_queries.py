@@ -179,3 +179,23 @@ def test_pgmpy_s_own_tests(monkeypatch):
         "VariableEliminationDuplicatedFactors.test_duplicated_factors",  # these four expect sums other than 1
         *(f"VariableEliminationMarkov.test_{name}" for name in not_normalised),
     }, failed
+
+
+def test_a_state_that_pandas_takes_for_a_gap_is_never_lost(tmp_path):
+    graph, path = gm.FactorGraph({"pain": ["None", "Some"], "dose": ["0.50", "1.0"]}), tmp_path / "cases.csv"
+    path.write_text(",pain, dose,\nfirst,None,0.5,\nsecond,,NA,\n", encoding="utf-8-sig")
+    found = gm.posteriors(graph, path)
+    assert (found.index.tolist(), found.to_numpy().tolist()) == (["first", "second"], [[1, 0, 1, 0], [0.5] * 4])
+    with pytest.raises(ValueError, match="may be its state 'None'"):
+        gm.posteriors(graph, pd.read_csv(path))
+    with pytest.raises(ValueError, match="a row for each case"):
+        gm.posteriors(graph, {"pain": "Some"})
+
+
+def test_many_targets_and_added_rules_still_need_only_their_part():
+    graph, evidence = diagnosis(np.random.default_rng(0), 60, 150), {"sign0": "y"}
+    found = gm.marginals(graph, variables=graph.variables.names, evidence=evidence)
+    assert found.exact
+    np.testing.assert_allclose(found["sign9"], gm.joint(graph, ["sign9"], evidence=evidence))
+    ruled = graph.with_groups(rule=gm.AtMost([[f"cause{i}" for i in range(20)]], 1))
+    assert gm.joint(ruled, ["cause0"])[1] == pytest.approx(1 / 29)

@@ -7,6 +7,7 @@ import pytest
 from families import FAMILIES, HIGHER, PAIRWISE, TREES, DoNothing, Truth, models, strip
 
 import graphmodels as gm
+from graphmodels.inference.exact import junction_tree
 
 ANY_GRAPH = ["auto", "exact", "pgmpy", "icm", "annealing", "lbp", "trws", "expansion", "swap", "gibbs", "mean_field"]
 SOMETIMES = ["hmm2d", "tensor_bp"]
@@ -211,3 +212,26 @@ def test_evidence_keeps_constants(family):
         best = gm.solve(graph, solver, evidence={1: state})
         assert best[1] == state
         assert best.energy == pytest.approx(truth.energy(best.labels))
+
+
+@pytest.mark.parametrize("cards", [(2,), (2, 3, 5)])
+def test_shared_cliques_and_checkpoints_change_no_answer(cards, monkeypatch):
+    rng, shape = np.random.default_rng(0), (12, 30) if len(cards) == 1 else (7, 30)
+    counts = rng.choice(cards, shape).ravel()
+    tables = [gm.Table([edge], rng.normal(size=counts[edge])) for edge in gm.grid_edges(shape)]
+    graph = gm.FactorGraph(counts, tables).condition({5: 1})
+    sizes, collect = [], junction_tree.JunctionTree.collect
+    monkeypatch.setattr(
+        junction_tree.JunctionTree, "collect", lambda tree, *rest: sizes.append(tree.n_entries) or collect(tree, *rest)
+    )
+    whole, best = gm.marginals(graph, "exact", factors=True), gm.solve(graph, "exact")
+    monkeypatch.setattr(junction_tree, "WORTH_SHARING", 1000)
+    small = gm.Exact(max_memory=0.9 * 16 * sizes[0])
+    with pytest.raises(gm.TooLargeError):
+        gm.sample(graph, 1, gm.Exact(small.max_memory / 2))
+    found = gm.marginals(graph, small, factors=True)
+    assert found.log_z == pytest.approx(whole.log_z)
+    np.testing.assert_allclose(found.probabilities, whole.probabilities, atol=1e-10)
+    for name, table in whole.factors.items():
+        np.testing.assert_allclose(found.factors[name], table, atol=1e-10)
+    assert gm.solve(graph, gm.Exact(small.max_memory / 2)).energy == pytest.approx(best.energy)

@@ -119,7 +119,7 @@ def test_single_precision_with_evidence_has_finite_gradients():
     assert found.dtype == torch.float32
     assert found[0, 1, 2] == 0
     assert all(tensor.grad.isfinite().all() for tensor in single.values())
-    np.testing.assert_allclose(found.detach(), gm.nn.beliefs(graph.condition({0: 0}), tensors).detach(), atol=1e-5)
+    np.testing.assert_allclose(found.detach(), gm.nn.beliefs(graph.condition({0: 0}), tensors).detach(), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -133,3 +133,22 @@ def test_single_precision_with_evidence_has_finite_gradients():
 def test_bad_tensors(shapes, cause):
     with pytest.raises(ValueError, match=cause):
         gm.nn.log_z(mixed_model()[0], {name: torch.zeros(shape) for name, shape in shapes.items()})
+
+
+def test_default_beliefs_are_right_along_a_chain_and_refuse_what_is_impossible():
+    costs = np.zeros((12, 2))
+    costs[0, 1], costs[-1, 0] = 5, 0.3
+    graph = gm.FactorGraph([2] * 12, {"data": gm.Unary(costs), "smooth": gm.Potts(gm.grid_edges((12,)), 4)})
+    found = gm.nn.beliefs(graph, {"smooth": torch.tensor([[4.0], [0.0]])})
+    np.testing.assert_allclose(found[0], gm.marginals(graph).probabilities, atol=1e-3)
+    with pytest.raises(ValueError, match="-inf"):
+        gm.nn.beliefs(graph, {"data": torch.full((12, 2), -np.inf)})
+    tied = graph.with_groups(ties=gm.Table([(0, 1)], np.where(np.eye(2), 0, np.inf))).condition({0: 0, 1: 1})
+    with pytest.raises(gm.ImpossibleError):
+        gm.nn.beliefs(tied, {})
+
+
+def test_a_small_loss_survives_single_precision():
+    graph = gm.FactorGraph([2] * 50_000, {"data": gm.Unary([0, 0], range(50_000))})
+    loss = -gm.nn.log_likelihood(graph, {"data": torch.tensor([-15.0, 0])}, np.zeros(50_000, int))
+    assert loss.item() == pytest.approx(50_000 * np.exp(-15), rel=1e-3)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -18,8 +19,9 @@ from graphmodels.learning.merging import Examples
 from graphmodels.learning.objective import METHODS, Objective
 from graphmodels.learning.optimisers import Loss, averaged_adam, quasi_newton, quasi_newton_past_saddles
 from graphmodels.learning.parameters import Parameters, initial_parameters
+from graphmodels.model.factors import Group, Table
 from graphmodels.model.graph import FactorGraph, Labelling
-from graphmodels.model.labelled import is_frame
+from graphmodels.model.labelled import is_frame, is_series
 from graphmodels.model.linear import Linear
 
 _SATURATED = 3.0  # in units: past this, a start may be too far out for the optimiser to come back
@@ -31,7 +33,7 @@ def learn(
     labels: Iterable[Labelling],
     *,
     weights: Sequence[str] | None = None,
-    tables: Sequence[str] = (),
+    tables: Sequence[str] | None = None,
     coefficients: Sequence[str] | None = None,
     method: str = "likelihood",
     solver: SolverLike = "auto",
@@ -56,7 +58,8 @@ def learn(
         labels: For each example, an array with -1 where unlabelled, or ``{variable: state}``; or a
             DataFrame with a row for each.
         weights: The groups whose weights to learn. By default, all that have nothing else learnt.
-        tables: The `Table` groups whose shared costs to learn. Forbidden entries stay forbidden.
+        tables: The `Table` groups whose shared costs to learn. Forbidden entries stay forbidden. By default, those
+            whose costs are all zero, unless they are in ``weights``.
         coefficients: The `Linear` groups whose coefficients to learn. By default, all that are not in ``weights``.
         method: "likelihood" needs a solver that gives factor marginals. "margin", a structured SVM with
             the Hamming loss, takes any solver.
@@ -133,11 +136,16 @@ def learn(
 
 
 def _chosen_parameters(
-    graphs: list[FactorGraph], weights: Sequence[str] | None, tables: Sequence[str], coefficients: Sequence[str] | None
+    graphs: list[FactorGraph],
+    weights: Sequence[str] | None,
+    tables: Sequence[str] | None,
+    coefficients: Sequence[str] | None,
 ) -> Parameters:
     if any(isinstance(names, str) for names in (weights, tables, coefficients)):
         raise ValueError("weights=, tables= and coefficients= take lists of the groups' names.")
     groups = {name: group for graph in graphs for name, group in graph.groups.items()}
+    if tables is None:
+        tables = [name for name, group in groups.items() if _is_blank(group) and name not in (weights or ())]
     if coefficients is None:
         coefficients = [name for name, group in groups.items() if isinstance(group, Linear)]
         coefficients = [name for name in coefficients if name not in (weights or ())]
@@ -146,14 +154,20 @@ def _chosen_parameters(
     return initial_parameters(graphs, weights, tables, coefficients)
 
 
+def _is_blank(group: Group) -> bool:
+    """Whether it is a shared table of zeros, whose weight would change nothing."""
+    return isinstance(group, Table) and group.shared and not group.costs.any()
+
+
 def _conformed(graph: FactorGraph, start: Parameters) -> FactorGraph:
     """The graph with its features in the order of the coefficients. Raises if it has other features."""
     for name, values in start.coefficients.items():
         if name in graph.groups:
             group: Any = graph.groups[name]
-            if not isinstance(group, Linear) or group.coefficients.shape != values.shape:
-                return start.apply(graph)
-            if group.feature_names != start.feature_names.get(name):
+            if isinstance(group, Linear) and len(group.coefficients) != len(values):
+                counts = f"{len(values)} features in one example and {len(group.coefficients)} in another"
+                raise ValueError(f"Group {name!r} has {counts}.")
+            if not isinstance(group, Linear) or group.feature_names != start.feature_names.get(name):
                 return start.apply(graph)
     return graph
 
@@ -178,7 +192,16 @@ def _examples(graphs: Any, labels: list[Labelling]) -> Examples:
     data = (
         [(as_graph(graph), [each]) for graph, each in zip(graphs, labels)] if several else [(as_graph(graphs), labels)]
     )
-    return [(graph, [graph.variables.labels(each, partial=True) for each in examples]) for graph, examples in data]
+    places = itertools.count()
+    return [(graph, [_flat(graph, each, next(places)) for each in examples]) for graph, examples in data]
+
+
+def _flat(graph: FactorGraph, labels: Labelling, place: int) -> Ints:
+    try:
+        return graph.variables.labels(labels, partial=True)
+    except ValueError as error:
+        advice = " A Series goes by its index; to go by position, pass .to_numpy()." * is_series(labels)
+        raise ValueError(f"Example {place}: {error}{advice}") from None
 
 
 def _batches(data: Examples, size: int, count: int, rng: np.random.Generator) -> list[Examples]:

@@ -17,7 +17,7 @@ def likelihood(
     parameters: Parameters, graph: FactorGraph, examples: Sequence[Ints], solver: SolverLike, seed: int
 ) -> tuple[float, Floats]:
     """``-sum(log p(labels))``, with unknown variables summed out. NaN if the solver gives no log Z."""
-    graph, names = parameters.apply(graph), learnt_groups(parameters, graph)
+    graph, names = _with_parameters(graph, parameters), learnt_groups(parameters, graph)
     distinct, repeats = np.unique(examples, axis=0, return_counts=True) if len(examples) > 1 else (examples, [1])
     value, gradients = free_energy(graph, names, solver, None, seed)
     loss, totals = -len(examples) * value, {name: -len(examples) * each for name, each in gradients.items()}
@@ -36,7 +36,7 @@ def margin(
 
     Unknown variables take their best states given the known ones.
     """
-    graph, loss, gradient = parameters.apply(graph), 0.0, np.zeros(len(parameters.vector()))
+    graph, loss, gradient = _with_parameters(graph, parameters), 0.0, np.zeros(len(parameters.vector()))
     for labels in examples:
         truth = labels if labels.min() >= 0 else solve(graph, solver, evidence=labels, seed=seed).labels.ravel()
         errors = (labels[:, None] != np.arange(graph.variables.most_states)) & (labels[:, None] >= 0)
@@ -45,3 +45,7 @@ def margin(
             loss += violation
             gradient += parameters.features(graph, truth) - parameters.features(graph, rival.labels.ravel())
     return loss, gradient
+
+
+def _with_parameters(graph: FactorGraph, parameters: Parameters) -> FactorGraph:
+    return parameters.apply(graph) if learnt_groups(parameters, graph) else graph

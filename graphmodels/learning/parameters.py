@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmodels.arrays import Floats, Ints
+from graphmodels.arrays import Floats, Ints, frozen
 from graphmodels.learning.gradients import Gradients, energy_gradients, expected_gradient, finite, lists_costs
 from graphmodels.model.factors import Group, Table
 from graphmodels.model.graph import FactorGraph
@@ -57,7 +57,12 @@ class Parameters:
 
         Returns:
             A new graph with these parameters.
+
+        Raises:
+            ValueError: If it has none of their groups, or a group's features or states are not those that were learnt.
         """
+        if (names := [*self.weights, *self.tables, *self.coefficients]) and not learnt_groups(self, graph):
+            raise ValueError(f"The parameters are for the groups {names}, but the graph has {list(graph.groups)}.")
         groups: dict[str, Group] = {
             name: _shared(graph, name).with_costs(self._in_order_of(graph, name, costs))
             for name, costs in self.tables.items()
@@ -85,7 +90,9 @@ class Parameters:
         Args:
             path: A file that `save` wrote.
         """
-        return _FORMAT.load(path, lambda content: cls(**content))
+        loaded = _FORMAT.load(path, lambda content: cls(**content))
+        loaded.coefficients.update({name: frozen(np.array(each)) for name, each in loaded.coefficients.items()})
+        return loaded
 
     def vector(self) -> Floats:
         """The weights, then the finite entries of the tables, then the coefficients."""
@@ -108,7 +115,7 @@ class Parameters:
             at += finite.sum()
         coefficients = {}
         for name, old in self.coefficients.items():
-            coefficients[name], at = vector[at : at + old.size].reshape(old.shape).copy(), at + old.size
+            coefficients[name], at = frozen(vector[at : at + old.size].reshape(old.shape).copy()), at + old.size
         weights = dict(zip(self.weights, vector[: len(self.weights)].tolist()))
         return Parameters(weights, tables, (), False, self.states, coefficients, self.feature_names)
 
@@ -141,8 +148,10 @@ class Parameters:
         """Learnt values, whose last axes go by state, in the order in which this graph lists the same states."""
         learnt_states = self.states.get(name, ())
         for axis, (learnt, own) in enumerate(zip(learnt_states, _axis_states(graph, name)), -len(learnt_states)):
-            if set(learnt) == set(own):
+            if learnt != own and set(learnt) == set(own):
                 values = values.take([learnt.index(state) for state in own], axis)
+            elif learnt != own and name in self.coefficients:
+                raise ValueError(f"Group {name!r} was learnt for the states {learnt}, not {own}.")
         return values
 
 
@@ -203,10 +212,11 @@ def initial_parameters(
 
 
 def _axis_states(graph: FactorGraph, name: str) -> list[tuple[Any, ...]]:
-    """The state names of the variables of a group's first factor; none if the graph has no names."""
+    """The state names along each of a group's axes; none if the graph has no names."""
     if graph.variables.names is None:
         return []
-    return [graph.variables.state_names(variable) for scope in graph.groups[name].scopes[:1] for variable in scope]
+    scopes, counts = graph.groups[name].scopes, graph.variables.cardinalities
+    return [graph.variables.state_names(column[counts[column].argmax()]) for column in scopes.T if len(column)]
 
 
 def _shared(graph: FactorGraph, name: str) -> Table:

@@ -1,7 +1,7 @@
 """The natural size of each parameter, so that learning does not depend on the units of the costs."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _PAYABLE = 30.0  # a cost up to this may just happen to be paid by no example
 _Data = Sequence[tuple[FactorGraph, list[Ints]]]
 
 
-def parameter_units(parameters: Parameters, data: _Data) -> Floats:
+def parameter_units(parameters: Parameters, data: _Data, features: Mapping[str, "FeatureSizes"]) -> Floats:
     """For each entry of the parameters' vector, the change that moves a typical factor's costs by 1."""
 
     def holders(name: str) -> _Data:
@@ -31,14 +31,11 @@ def parameter_units(parameters: Parameters, data: _Data) -> Floats:
     for name, table in parameters.tables.items():
         multipliers = _sizes([graph.weights[name] * graph.groups[name].weights for graph, _ in holders(name)])
         sizes += [_typical(multipliers)] * int(np.isfinite(table).sum())
-    by_feature = (
-        _feature_statistics(name, len(values), data)[0].repeat(values[0].size)
-        for name, values in parameters.coefficients.items()
-    )
+    by_feature = (features[name].size.repeat(values[0].size) for name, values in parameters.coefficients.items())
     return 1 / np.concatenate([sizes, *by_feature])
 
 
-def factor_counts(parameters: Parameters, data: _Data) -> Floats:
+def factor_counts(parameters: Parameters, data: _Data, features: Mapping[str, "FeatureSizes"]) -> Floats:
     """For each entry of the parameters' vector, about how many factors of the examples pay it."""
 
     def n_factors(name: str) -> int:
@@ -48,18 +45,36 @@ def factor_counts(parameters: Parameters, data: _Data) -> Floats:
     for name, table in parameters.tables.items():
         counts.append(np.full(np.isfinite(table).sum(), n_factors(name) / table.size))
     for name, values in parameters.coefficients.items():
-        counts.append(_feature_statistics(name, len(values), data)[1].repeat(values[0].size) / values[0].size)
+        counts.append(features[name].count.repeat(values[0].size) / values[0].size)
     return np.concatenate(counts)
 
 
-def _feature_statistics(name: str, n_features: int, data: _Data) -> tuple[Floats, Floats]:
-    """Of each feature's values other than zero: the root mean square, times the group's weight; and their number."""
-    squares, counts = np.zeros((2, n_features))
+class FeatureSizes(NamedTuple):
+    """Of each feature of one group, over all the examples."""
+
+    size: Floats  # its spread if it has an offset, or else the root mean square of its values other than zero
+    count: Floats  # of those values
+    offset: Floats  # its mean where that outweighs its spread, as with years, and a bias can take it; or zero
+    constant: Floats  # its value if it has only one, as a bias does; or else zero
+
+
+def feature_sizes(name: str, n_features: int, data: _Data) -> FeatureSizes:
+    """Sizes are multiplied by the group's weight."""
+    sums, squares, counts = np.zeros((3, n_features))
+    n_rows, weight = 0, 1.0
     for graph, examples in data:
         if isinstance(group := graph.groups.get(name), Linear):
-            squares += len(examples) * graph.weights[name] ** 2 * (group.features**2).sum(axis=0)
+            sums += len(examples) * group.features.sum(axis=0)
+            squares += len(examples) * (group.features**2).sum(axis=0)
             counts += len(examples) * (group.features != 0).sum(axis=0)
-    return np.sqrt(np.where(squares > 0, squares / counts.clip(1), 1)), counts
+            n_rows, weight = n_rows + len(examples) * len(group), abs(graph.weights[name]) or weight
+    mean = sums / max(n_rows, 1)
+    variance = squares / max(n_rows, 1) - mean**2
+    is_indicator = squares * counts - sums**2 <= 1e-13 * sums**2  # its values other than zero are all the same
+    constant = np.where(is_indicator & (counts == n_rows), mean, 0)
+    has_offset = ~is_indicator & (mean**2 > variance) & constant.any()
+    size = np.sqrt(np.where(has_offset, variance, squares / counts.clip(1)))
+    return FeatureSizes(weight * np.where(size > 0, size, 1), counts, np.where(has_offset, mean, 0), constant)
 
 
 def energy_unit(parameters: Parameters, data: _Data) -> float:

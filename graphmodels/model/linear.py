@@ -53,7 +53,11 @@ class Linear(Group):
         return part
 
     def _set_features(self, features: Any, coefficients: ArrayLike | None) -> None:
-        self.feature_names = list(axis_labels(features.columns)) if is_frame(features) else None
+        self.feature_names = None
+        if is_frame(features):
+            self.feature_names = [name if type(name) in (str, int) else str(name) for name in features.columns.tolist()]
+            if text := [name for name, dtype in features.dtypes.items() if dtype.kind not in "biuf"]:
+                raise ValueError(f"The feature {text[0]!r} is no number. Encode it, as pandas.get_dummies does.")
         check_distinct(self.feature_names or ())
         if np.ndim(features) < 2:
             raise ValueError("The features need a row for each factor, and a column for each feature.")
@@ -71,6 +75,8 @@ class Linear(Group):
         if has_labels(coefficients):
             raise ValueError("Give the coefficients as an array, in the order of the features and the states.")
         self.coefficients = checked_costs(coefficients, "coefficients", finite=True)
+        if isinstance(coefficients, np.ndarray) and coefficients.flags.owndata and not coefficients.flags.writeable:
+            self.coefficients = coefficients.astype(float, copy=False)  # thousands of graphs may share it
         if names is None or self.feature_names is None or list(names) == self.feature_names:
             return
         if differing := [*set(names).symmetric_difference(self.feature_names)]:
@@ -127,9 +133,14 @@ class LinearUnary(Linear, Unary):
         if self._written is None and self.features.shape[:-1] not in (variables.shape, (len(variables),)):
             expected = ", ".join(map(str, variables.shape))
             raise ValueError(f"Expected features of shape ({expected}, D), but got {self.features.shape}.")
-        return super()._find(variables)
+        try:
+            return super()._find(variables)
+        except ValueError as error:
+            advice = " A DataFrame goes by its index; to go by position, use reset_index(drop=True)."
+            raise ValueError(f"{error}{advice if self.feature_names else ''}") from None
 
     def _fitted(self, variables: Variables) -> Self:
+        _check_alike(variables, self.scopes)
         width = variables.cardinalities[self.scopes].max() if len(self) else variables.most_states
         self.costs = self._products((int(width),))
         return super()._fitted(variables)
@@ -157,6 +168,7 @@ class LinearTable(Linear, Table):
         raise ValueError("A LinearTable's costs follow from its features. Use with_coefficients.")
 
     def _fitted(self, variables: Variables) -> Self:
+        _check_alike(variables, self.scopes)
         shape = (variables.most_states,) * self.arity
         if len(self):
             shape = tuple(variables.cardinalities[self.scopes[0]].tolist())
@@ -192,3 +204,11 @@ class LinearPotts(Linear, Potts):
     def _fitted(self, variables: Variables) -> Self:
         self.weights = self._products(())
         return super()._fitted(variables)
+
+
+def _check_alike(variables: Variables, scopes: Ints) -> None:
+    """Coefficients go by a state's place, so along each axis that place must mean one thing."""
+    for column in scopes.T.tolist() if variables.states else ():
+        lists = sorted({variables.state_names(variable) for variable in column}, key=len)
+        if unlike := [states for states in lists if states != lists[-1][: len(states)]]:
+            raise ValueError(f"The variables must list their states alike, but have {unlike[0]} and {lists[-1]}.")

@@ -2,8 +2,11 @@
 
 The variables are cut into a few consecutive strips. Those that join a later strip form the seams, which go
 last; the strips then share no factor. Every second strip runs backwards, so that two strips pass their
-messages towards the seam between them and out again, as one long sweep would. The order depends on the
-graph alone, so every thread count gives the same answer.
+messages towards the seam between them and out again, as one long sweep would.
+
+If neighbours do not have nearby numbers, the strips follow a breadth-first order. If no order has thin seams, as in a
+random graph, the variables go colour by colour. All this depends on the graph alone, so every thread count gives the
+same answer.
 """
 
 from collections.abc import Sequence
@@ -12,13 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmodels.arrays import Bools, Ints
-from graphmodels.compiled import kernel, spans
+from graphmodels.compiled import in_threads, kernel, spans
+from graphmodels.inference.exact.elimination_order import breadth_first
 from graphmodels.model.packed import Packed
 
 Phases = list[list[tuple[int, int]]]
 
 _SMALLEST_STRIP = 1 << 15  # in states: below this, handing a strip to a thread costs more than it saves
-_SEAM_SHARE = 0.005  # more seams than this slow down convergence more than further threads help
+_SEAM_SHARE = 0.016  # more seams than this slow down convergence more than further threads help
+_MOST_COLOURS = 24  # variables that would need another go last, on one thread
 
 
 class Schedule(NamedTuple):
@@ -31,19 +36,24 @@ class Schedule(NamedTuple):
 def plan_schedule(packed: Packed) -> Schedule:
     """As many strips as thin seams allow."""
     n = packed.n_variables
-    strips = spans(n, max(2, _SMALLEST_STRIP * n // int(packed.first_state[-1])))
+    order, smallest = np.arange(n, dtype=np.int32), max(2, _SMALLEST_STRIP * n // int(packed.first_state[-1]))
+    if n >= 2 * smallest and _is_scattered(packed, order):
+        everything = np.ones(n, bool)
+        far_side = int(breadth_first(packed, everything, 0)[0][-1])
+        order = breadth_first(packed, everything, far_side)[0].astype(np.int32)
+        if _is_scattered(packed, order):
+            return _by_colour(packed, smallest // 4)
+    strips = spans(n, smallest)
     while len(strips) > 1:
-        strip_of = np.arange(len(strips), dtype=np.uint8).repeat([end - begin for begin, end in strips])
-        on_seam = np.zeros(n, bool)
-        _mark_seams(packed.first_end, packed.scope, strip_of, on_seam)
+        strip_of = np.empty(n, np.uint8)
+        strip_of[order] = np.arange(len(strips), dtype=np.uint8).repeat([end - begin for begin, end in strips])
+        on_seam = _seams(packed, strip_of)[order]
         share = np.count_nonzero(on_seam) / n
         if share <= (0.5 if len(strips) == 2 else _SEAM_SHARE):
-            inner = [
-                (begin + np.flatnonzero(~on_seam[begin:end]))[:: (-1) ** i] for i, (begin, end) in enumerate(strips)
-            ]
-            return schedule_of([inner, [np.flatnonzero(on_seam)]])
+            inner = [order[begin:end][~on_seam[begin:end]][:: (-1) ** i] for i, (begin, end) in enumerate(strips)]
+            return schedule_of([inner, [order[on_seam]]])
         strips = spans(n, 1, most=min(len(strips) // 2, max(2, int(len(strips) * _SEAM_SHARE / share) + 1)))
-    return Schedule(np.arange(n, dtype=np.int32), [[(0, n)]])
+    return Schedule(order, [[(0, n)]])
 
 
 def schedule_of(phases: Sequence[Sequence[Ints]]) -> Schedule:
@@ -53,6 +63,49 @@ def schedule_of(phases: Sequence[Sequence[Ints]]) -> Schedule:
     for phase in phases:
         ranges.append([(at, at := at + len(part)) for part in phase if len(part)])
     return Schedule(np.concatenate([p for phase in phases for p in phase], dtype=np.int32), [r for r in ranges if r])
+
+
+def _is_scattered(packed: Packed, order: Ints) -> bool:
+    """Whether most factors, in a sample, join variables that are far apart in an order."""
+    if not len(packed.weight):
+        return False
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order), dtype=order.dtype)
+    ends = packed.first_end[: -1 : 1 + len(packed.weight) // 4096]
+    return bool(np.quantile(np.abs(place[packed.scope[ends]] - place[packed.scope[ends + 1]]), 0.1) > len(order) / 50)
+
+
+def _seams(packed: Packed, strip_of: Ints) -> Bools:
+    on_seam = np.zeros(len(strip_of), bool)
+
+    def mark(factors: tuple[int, int]) -> None:
+        _mark_seams(packed.first_end[factors[0] : factors[1] + 1], packed.scope, strip_of, on_seam)
+
+    in_threads(mark, spans(len(packed.weight), 1 << 15))
+    return on_seam
+
+
+def _by_colour(packed: Packed, smallest: int) -> Schedule:
+    colours = np.full(packed.n_variables, _MOST_COLOURS, np.uint8)
+    _colour(packed, colours)
+    classes = [np.flatnonzero(colours == colour) for colour in range(_MOST_COLOURS + 1)]
+    phases = [[members[a:b] for a, b in spans(len(members), smallest)] for members in classes[:-1]]
+    return schedule_of([*phases, classes[-1:]])
+
+
+@kernel
+def _colour(packed: Packed, colours: Ints) -> None:
+    """Each variable takes the first colour that none of its neighbours has."""
+    for variable in range(len(colours)):
+        taken = 0
+        for link in range(packed.first_link[variable], packed.first_link[variable + 1]):
+            factor = packed.link_factor[link]
+            for end in range(packed.first_end[factor], packed.first_end[factor + 1]):
+                taken |= 1 << colours[packed.scope[end]]
+        colour = 0
+        while colour < _MOST_COLOURS and taken >> colour & 1:
+            colour += 1
+        colours[variable] = colour
 
 
 @kernel

@@ -21,7 +21,8 @@ class Cliques(NamedTuple):
     variable: Ints  # by clique; variables with one state left come last
     first_axis: Ints
     axis: Ints  # each separator's variables, the slowest first
-    first_entry: Ints  # into the messages
+    size: Ints  # of its message
+    start: Ints  # of that, among all messages
     first_input: Ints
     input: Ints  # a factor, or ~child
     first_live: Ints  # by variable
@@ -48,7 +49,8 @@ def arrange(packed: Packed, alive: Bools, counts: Ints, order: Order) -> Cliques
         variable=np.zeros(n, np.int64),
         first_axis=np.zeros(n + 1, np.int64),
         axis=np.zeros(len(order.neighbours), np.int64),
-        first_entry=np.zeros(n + 1, np.int64),
+        size=np.zeros(n, np.int64),
+        start=np.zeros(n, np.int64),
         first_input=np.zeros(n + 2, np.int64),
         input=np.zeros(len(packed.weight) + n, np.int64),
         first_live=np.zeros(n + 1, np.int64),
@@ -88,6 +90,7 @@ def _arrange(packed: Packed, alive: Bools, counts: Ints, order: Order, cliques: 
                 cliques.live[n_live], n_live = at - packed.first_state[variable], n_live + 1
         cliques.first_live[variable + 1] = n_live
 
+    n_entries = 0
     for clique in range(n):
         first = end = cliques.first_axis[clique]
         size = 1
@@ -98,7 +101,8 @@ def _arrange(packed: Packed, alive: Bools, counts: Ints, order: Order, cliques: 
                     while at > first and position[axis[at - 1]] > position[neighbour]:  # an insertion sort
                         axis[at], at = axis[at - 1], at - 1
                     axis[at], end, size = neighbour, end + 1, size * counts[neighbour]
-        cliques.first_axis[clique + 1], cliques.first_entry[clique + 1] = end, cliques.first_entry[clique] + size
+        cliques.first_axis[clique + 1], cliques.size[clique] = end, size
+        cliques.start[clique], n_entries = n_entries, n_entries + size
         homes[n_factors + clique] = position[axis[first]] if end > first else n
 
     # A factor or a message goes to the clique of its first variable to be eliminated. Roots' messages go past the end.
@@ -124,7 +128,7 @@ def _largest(cliques: Cliques) -> tuple[int, int, int, int]:
         widest = max(widest, cliques.first_live[variable + 1] - cliques.first_live[variable])
     for clique in range(len(cliques.variable)):
         variable, inputs = cliques.variable[clique], cliques.first_input[clique + 1] - cliques.first_input[clique]
-        columns = min(cliques.first_entry[clique + 1] - cliques.first_entry[clique], widest)
+        columns = min(cliques.size[clique], widest)
         n_inputs, n_columns = max(n_inputs, inputs), max(n_columns, inputs * columns)
         n_axes = max(n_axes, cliques.first_axis[clique + 1] - cliques.first_axis[clique])
         count = cliques.first_live[variable + 1] - cliques.first_live[variable]

@@ -19,6 +19,7 @@ from graphmodels.inference.run import Run
 Outcome = TypeVar("Outcome")
 
 ENTRIES_PER_SECOND = 5e7  # low, so that slow machines keep to a time limit too
+_MOST_SAVING = 16  # about how many times less memory checkpoints can make do with
 _DRAWS_PER_ITERATION = 300_000  # in states and ends read
 
 
@@ -27,7 +28,8 @@ class Exact(Minimiser, MarginalSolver, Sampler, MarginalMapSolver):
     """A junction tree: the optimum, all marginals, log Z and independent samples.
 
     Time and memory grow exponentially with the treewidth. Both are worked out first, and a model that
-    needs too much raises `TooLargeError`.
+    needs too much raises `TooLargeError`. Short of memory, it keeps only some messages and works out the others twice,
+    except when sampling.
 
     Args:
         max_memory: The most bytes for tables.
@@ -66,7 +68,7 @@ class Exact(Minimiser, MarginalSolver, Sampler, MarginalMapSolver):
         return Beliefs(probabilities, -free_energy, "exact", True, by_group(run.graph, usage) if len(usage) else None)
 
     def draw(self, run: Run, n: int) -> Draws:
-        tree = self._plan(run, "'gibbs'")
+        tree = self._plan(run, "'gibbs'", keeps_all=True)
         _in_time(_collect(run, tree, np.ones(run.graph.n_variables, bool)))
         seed, batches = int(run.rng.integers(1 << 62)), []
         step = math.ceil(_DRAWS_PER_ITERATION / sweep_size(run))
@@ -86,18 +88,21 @@ class Exact(Minimiser, MarginalSolver, Sampler, MarginalMapSolver):
         _in_time(_collect(run, tree, ~chosen))
         return tree.best()
 
-    def _plan(self, run: Run, instead: str, copies: int = 1, late: Bools | None = None) -> JunctionTree:
+    def _plan(
+        self, run: Run, instead: str, copies: int = 1, late: Bools | None = None, keeps_all: bool = False
+    ) -> JunctionTree:
         alive, counts = live_states(run.packed)
         entries = self.max_memory / (8 * copies)
-        order = find_order(
-            run.packed, counts, min(self.max_work, entries * counts.max()), late, lambda: run.out_of_time
-        )
+        budget = min(self.max_work, entries * counts.max() * (1 if keeps_all else _MOST_SAVING))
+        order = find_order(run.packed, counts, budget, late, lambda: run.out_of_time)
         need = "far more than"
         if order is not None:
             tree = JunctionTree(run.packed, alive, counts, order)
-            if tree.sizes.sum() <= entries and order.work <= self.max_work:
+            if tree.n_entries > entries and not keeps_all:
+                tree.save_memory(entries)
+            if tree.n_entries <= entries and order.work <= self.max_work:
                 return tree
-            need = f"{8 * copies * tree.sizes.sum() / 2**30:.3g} GiB of memory and {order.work:.2g} steps, more than"
+            need = f"{8 * copies * tree.n_entries / 2**30:.3g} GiB of memory and {order.work:.2g} steps, more than"
         raise TooLargeError(
             f"Exact inference needs {need} the limits of {self.max_memory / 2**30:.3g} GiB (max_memory) and "
             f"{self.max_work:.2g} steps (max_work) allow. Use {instead}."

@@ -61,9 +61,21 @@ def _small_answer(graph: FactorGraph, known: Ints, targets: Ints, extent: int) -
     return None if math.isnan(free_energy) else (answer, float(free_energy))
 
 
+def _small_answers_apart(graph: FactorGraph, known: Ints, targets: Ints, extent: int) -> tuple[Floats, float] | None:
+    """Targets that are too costly together may each need little."""
+    if (together := _small_answer(graph, known, targets, extent)) or len(targets) == 1:
+        return together
+    rows = []
+    for target in targets:
+        if not (alone := _small_answer(graph, known, np.array([target]), extent)):
+            return None
+        rows.append(alone[0])
+    return np.vstack(rows), alone[1] if alone else math.nan
+
+
 def separate_posteriors(graph: FactorGraph, known: Ints, targets: Ints, solver: SolverLike) -> Floats:
-    """``(T, K)``. Targets that are too costly together may each need little."""
-    if prefers_exact(solver) and (found := _small_answer(graph, known, targets, CHECKED)):
+    """``(T, K)``."""
+    if prefers_exact(solver) and (found := _small_answers_apart(graph, known, targets, CHECKED)):
         return found[0]
     if prefers_exact(solver) and len(targets) > 1:
         with contextlib.suppress(TooLargeError):
@@ -93,7 +105,8 @@ def marginals_of(graph: FactorGraph, known: Ints, targets: Ints, solver: SolverL
     began = time.perf_counter()
     probabilities = np.full((graph.n_variables, graph.variables.most_states), np.nan)
     shown = probabilities.reshape(*graph.shape, -1)
-    if prefers_exact(solver) and not options["callback"] and (found := _small_answer(graph, known, targets, WHOLE)):
+    is_quiet = prefers_exact(solver) and not options["callback"]
+    if is_quiet and (found := _small_answers_apart(graph, known, targets, WHOLE)):
         probabilities[targets], seconds = found[0], time.perf_counter() - began
         return Marginals(
             probabilities=shown,
@@ -118,15 +131,18 @@ def _rows_of(graph: FactorGraph, result: Marginals, targets: Ints) -> Floats:
 
 def _by_solver(graph: FactorGraph, known: Ints, targets: Ints, solver: SolverLike, **options: Any) -> Marginals:
     """The parts that the evidence cuts off are solved too, for log Z, unless they are most of the work."""
+
+    def solve(extent: int) -> Marginals:
+        result = driver.marginals(needed_graph(graph, known, targets, extent), solver, **options)
+        return result if extent == WHOLE else dataclasses.replace(result, log_z=math.nan, log_z_kind="unavailable")
+
     if graph.is_structured:
-        return driver.marginals(graph, solver, evidence=known, **options)
-    sizes = [len(needed(graph, known, targets, extent)[0]) for extent in (CONNECTED, CHECKED, WHOLE)]
-    first = WHOLE if sizes[WHOLE] <= 2 * sizes[CHECKED] else CHECKED
-    for extent in (first, CONNECTED):
-        try:
-            result = driver.marginals(needed_graph(graph, known, targets, extent), solver, **options)
-            break
-        except TooLargeError:
-            if sizes[extent] == sizes[CONNECTED]:
-                raise
-    return result if extent == WHOLE else dataclasses.replace(result, log_z=math.nan, log_z_kind="unavailable")
+        return solve(WHOLE)
+    size = {extent: len(needed(graph, known, targets, extent)[0]) for extent in (CONNECTED, CHECKED, WHOLE)}
+    wanted = WHOLE if size[WHOLE] <= 2 * size[CHECKED] else CHECKED
+    try:
+        return solve(wanted)
+    except TooLargeError:
+        if size[wanted] == size[CONNECTED]:
+            raise
+    return solve(CONNECTED)

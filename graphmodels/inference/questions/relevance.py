@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from graphmodels.arrays import Bools, Ints
 from graphmodels.compiled import allocator, inline, int64, kernel
 from graphmodels.inference.common.constraints import hard_factors, live_states
+from graphmodels.model.expansion import expanded
 from graphmodels.model.factors import Table
 from graphmodels.model.graph import FactorGraph
 from graphmodels.model.packed import Packed, joining_groups
@@ -124,11 +125,11 @@ def _choose(
 
     for variable in targets:
         n_kept = _add(marks, int64(_KEPT), kept, n_kept, variable)
-    for variable in relevant[: n_relevant if extent > CONNECTED else 0]:
-        if extent == WHOLE or dependencies.restricted[variable]:
+    for variable in relevant[:n_relevant]:
+        if extent == WHOLE or (extent == CHECKED and dependencies.restricted[variable]):
             n_kept = _add(marks, int64(_KEPT), kept, n_kept, variable)
-    for factor in range(len(packed.weight) if extent > CONNECTED else 0):
-        if extent == WHOLE or dependencies.hard[factor]:
+    for factor in range(len(packed.weight)):
+        if extent == WHOLE or (extent == CHECKED and dependencies.hard[factor]):
             if dependencies.child[factor] < 0 or marks[dependencies.child[factor]]:
                 marks[n + factor], factors[n_factors], n_factors = _KEPT, factor, n_factors + 1
 
@@ -140,7 +141,9 @@ def _choose(
                 n_kept = _add(marks, int64(_KEPT), kept, n_kept, int64(packed.scope[end]))
             continue
         variable, variables_done = kept[variables_done], variables_done + 1
-        for link in range(packed.first_link[variable], packed.first_link[variable + (known[variable] < 0)]):
+        if known[variable] >= 0:
+            continue
+        for link in range(packed.first_link[variable], packed.first_link[variable + 1]):
             factor = int64(packed.link_factor[link])
             if not marks[n + factor] and (dependencies.child[factor] < 0 or marks[dependencies.child[factor]]):
                 marks[n + factor], factors[n_factors], n_factors = _KEPT, factor, n_factors + 1
@@ -149,15 +152,18 @@ def _choose(
 
 def needed_graph(graph: FactorGraph, known: Ints, targets: Ints, extent: int) -> FactorGraph:
     """The graph with the evidence, and only the factors that are needed. Other variables have one state left."""
-    if graph.is_structured:
-        return graph.condition(known)
-    variables, factors = needed(graph, known, targets, extent)
-    has_variable, has_factor = np.zeros(graph.n_variables, bool), np.zeros(len(graph.packed.weight), bool)
+    tables = expanded(graph)
+    padded = np.pad(known, (0, tables.n_variables - len(known)), constant_values=-1)
+    variables, factors = needed(
+        tables, padded, targets, WHOLE if graph.is_structured else extent
+    )  # as none can be split
+    has_variable, has_factor = np.zeros(tables.n_variables, bool), np.zeros(len(tables.packed.weight), bool)
     has_variable[variables] = has_factor[factors] = True
-    rows = {name: np.asarray(has_variable[group.scopes].all(axis=1)) for name, group in graph.groups.items()}
+    rows = {name: np.asarray(has_variable[group.scopes].all(axis=1)) for name, group in tables.groups.items()}
     first = 0
-    for name, group in joining_groups(graph.groups):
+    for name, group in joining_groups(tables.groups):
         rows[name], first = has_factor[first : first + len(group)], first + len(group)
-    groups = {name: group.subset(rows[name]) for name, group in graph.groups.items() if rows[name].any()}
+    groups = {name: group for name, group in graph.groups.items() if name not in rows}
+    groups |= {name: group.subset(rows[name]) for name, group in graph.groups.items() if np.any(rows.get(name, False))}
     part = FactorGraph(graph.variables, groups, {name: graph.weights[name] for name in groups})
-    return part.condition(np.where(has_variable, known, 0))
+    return part.condition(np.where(has_variable[: len(known)], known, 0))

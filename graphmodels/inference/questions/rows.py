@@ -6,11 +6,11 @@ On a small part of a graph, planning in Python would take a hundred times as lon
 import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints
-from graphmodels.compiled import allocating_kernel, allocator, inline, int64, lanes
+from graphmodels.compiled import allocating_kernel, allocator, inline, int64
 from graphmodels.compiled.lanes import WIDTH
+from graphmodels.inference.exact.clique_kernels import collect_cliques, distribute_cliques
 from graphmodels.inference.exact.cliques import Cliques, Scratch, arrange, scratch_for
 from graphmodels.inference.exact.elimination_order import LATE, Order, eliminate_greedily
-from graphmodels.inference.exact.junction_tree import collect_cliques, distribute_cliques
 from graphmodels.inference.questions.relevance import Dependencies, find_needed
 from graphmodels.model.packed import Packed, n_states
 
@@ -53,7 +53,7 @@ def answer_rows(
                 free_energies[row] = np.nan
             continue
         cliques = arrange(part, alive, counts, order)
-        n, size = len(variables), cliques.first_entry[-1] + WIDTH
+        n, size = len(variables), cliques.start[-1] + cliques.size[-1] + WIDTH
         scratch, summed = scratch_for(cliques), np.ones(n, np.bool_)
         messages, posteriors, by_state = np.zeros(size), np.zeros(size), np.zeros(len(part.unary))
         earliest = int64(n)
@@ -69,7 +69,8 @@ def answer_rows(
                     _observe(cliques, local[columns[column]], int64(rows[row, column]), is_stale)
             _collect_stale(part, cliques, summed, scratch, messages, is_stale)
             free_energies[row] = packed.constant + _start_at_roots(cliques, messages, posteriors, by_state)
-            distribute_cliques(part, cliques, earliest, n, scratch, messages, posteriors, by_state, by_state[:0])
+            sums = messages, posteriors, by_state, by_state[:0]
+            distribute_cliques(part, cliques, (earliest, n), (int64(0), size), local[:0], scratch, *sums)
             for target in range(len(targets)):
                 for state in range(n_states(part, target)):
                     answers[row, target, state] = by_state[part.first_state[target] + state]
@@ -98,9 +99,9 @@ def _collect_stale(
                 is_observed = cliques.first_live[other + 1] - cliques.first_live[other] == 1
                 is_stale[clique] |= is_observed and is_stale[cliques.position[other]]
         if is_stale[clique]:
-            following = lanes.load(messages, cliques.first_entry[clique + 1])  # which the spare lanes overwrite
-            collect_cliques(part, cliques, summed, clique, clique + 1, scratch, messages)
-            lanes.store(messages, cliques.first_entry[clique + 1], following)
+            collect_cliques(
+                part, cliques, summed, (clique, clique + 1), (int64(0), cliques.size[clique]), scratch, messages
+            )
     for clique in range(len(is_stale)):
         is_stale[clique] = False
 
@@ -168,6 +169,6 @@ def _start_at_roots(cliques: Cliques, messages: Floats, posteriors: Floats, by_s
     total = 0.0
     for clique in range(len(cliques.variable)):
         if cliques.first_axis[clique] == cliques.first_axis[clique + 1]:
-            total += messages[cliques.first_entry[clique]]
-            posteriors[cliques.first_entry[clique]] = 1.0
+            total += messages[cliques.start[clique]]
+            posteriors[cliques.start[clique]] = 1.0
     return total

@@ -1,23 +1,21 @@
 """A table of evidence in, and a table of posteriors out."""
 
 import warnings
-from collections.abc import Hashable, Iterable
-from numbers import Real
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from graphmodels.arrays import Floats, Ints, as_integers
+from graphmodels.arrays import Floats, Ints
 from graphmodels.compiled import in_threads, spans
 from graphmodels.errors import ImpossibleError
 from graphmodels.inference.driver import as_graph
 from graphmodels.inference.protocol import SolverLike
 from graphmodels.inference.questions.answers import indices_of, prefers_exact, separate_posteriors, small_answers
+from graphmodels.inference.questions.cases import read_cases
 from graphmodels.inference.questions.relevance import CHECKED
 from graphmodels.model.graph import FactorGraph
-from graphmodels.model.labelled import check_distinct
-from graphmodels.model.variables import Variables
 
 _ROWS_PER_TASK = 256
 
@@ -27,8 +25,8 @@ def posteriors(graph: Any, cases: Any, variables: Iterable[Any] | None = None, s
 
     Args:
         graph: A `FactorGraph`, or a discrete pgmpy model.
-        cases: A DataFrame, or a list of dicts, with a row for each case and a column for each variable that any case
-            observes. An empty cell is unobserved. Or ``(R, n_variables)`` state indices, with -1 for the unobserved.
+        cases: A CSV file, a DataFrame or a list of dicts, with a row for each case and a column for each variable that
+            any case observes. An empty cell is unobserved. Or ``(R, n_variables)`` state indices, with -1 for those.
         variables: Those to ask about. By default, all.
         solver: A name, or a solver with its settings.
 
@@ -48,7 +46,7 @@ def posteriors(graph: Any, cases: Any, variables: Iterable[Any] | None = None, s
     """
     graph = as_graph(graph)
     targets = np.arange(graph.n_variables) if variables is None else indices_of(graph, variables)
-    index, columns, rows = _read_cases(graph.variables, cases)
+    index, columns, rows = read_cases(graph.variables, cases)
     distinct, places = _distinct_by_gaps(rows)
     answers = _answers(graph, columns, distinct, targets, solver)[places]
     if len(impossible := index[np.isnan(answers[:, 0])]):
@@ -59,41 +57,6 @@ def posteriors(graph: Any, cases: Any, variables: Iterable[Any] | None = None, s
     names = graph.variables
     heads = [(names.name(target), state) for target in targets.tolist() for state in names.state_names(target)]
     return pd.DataFrame(answers, index, pd.MultiIndex.from_tuples(heads, names=["variable", "state"]), copy=False)
-
-
-def _read_cases(variables: Variables, cases: Any) -> tuple[Any, Ints, Ints]:
-    """The cases' index, the variables that have a column, and the states in those."""
-    if isinstance(cases, np.ndarray):
-        rows = [variables.labels(row, partial=True) for row in as_integers(cases, "An array of cases")]
-        table = np.array(rows, np.int32).reshape(len(cases), len(variables))
-        columns = np.flatnonzero((table >= 0).any(axis=0))
-        return pd.RangeIndex(len(table)), columns, table[:, columns]
-    frame = pd.DataFrame(cases)
-    check_distinct(frame.columns.tolist())
-    columns = np.array([variables.index(name) for name in frame.columns], np.int64)
-    table = np.empty(frame.shape, np.int32)
-    for place, (_, cells) in enumerate(frame.items()):
-        codes, values = pd.factorize(cells)
-        table[:, place] = np.array([*(_state(variables, columns[place], value) for value in values), -1])[codes]
-    return frame.index, columns, table
-
-
-def _state(variables: Variables, variable: int, cell: Hashable) -> int:
-    """A table that was read from text has numbers and booleans where the states may be strings, and the reverse."""
-    states = variables.state_names(variable)
-    if cell not in states:
-        if not _as_text(cell):
-            return -1
-        if len(alike := [state for state in states if _as_text(state) == _as_text(cell)]) == 1:
-            cell = alike[0]
-    return variables.state_index(variable, cell.item() if isinstance(cell, np.generic) else cell)
-
-
-def _as_text(value: Any) -> str:
-    text = str(value).strip()
-    if isinstance(value, Real) and not isinstance(value, bool):
-        return text.removesuffix(".0")
-    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def _distinct_by_gaps(rows: Ints) -> tuple[Ints, Ints]:

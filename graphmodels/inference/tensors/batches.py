@@ -1,6 +1,7 @@
 """A graph in which tensors stand in for some groups' numbers."""
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -33,8 +34,12 @@ class Batch:
                 raise TypeError(f"Group {name!r} needs a tensor of floats.")
             group = graph.groups[name]
             shape = group.costs.shape if isinstance(group, Unary | Table) else (len(group),)
-            if tensor.ndim == 0 and not isinstance(group, Unary | Table):
-                tensor = tensor.expand(shape)
+            if not (tensor > -math.inf if isinstance(group, Unary | Table) else tensor.isfinite()).all():
+                raise ValueError(
+                    f"The tensor for {name!r} holds NaN or -inf, or infinite weights. Only a cost of +inf forbids."
+                )
+            if not isinstance(group, Unary | Table) and (tensor.ndim == 0 or tensor.shape[1:] == (1,)):
+                tensor = tensor.expand(*tensor.shape[:-1], len(group))
             if tensor.shape[1:] == shape and tensor.ndim > len(shape):
                 sizes.add(len(tensor))
             elif tensor.shape != shape:

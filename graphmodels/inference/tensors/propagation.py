@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from graphmodels.errors import ImpossibleError
+from graphmodels.inference.common.constraints import NO_LABELLING
 from graphmodels.inference.tensors.batches import Batch, Tensor, torch
 from graphmodels.inference.tensors.factors import forbidden, least, sender_of, tables_of, with_cavities
 
@@ -18,6 +20,7 @@ class Propagation:
 
     def __init__(self, batch: Batch, *, soft: bool, damping: float, compiled: bool = False) -> None:
         self._batch, self._soft, self._damping, self._forbidden = batch, soft, damping, forbidden(batch.dtype)
+        self._finite = 1e-10 * self._forbidden  # the most that is ever subtracted, so that forbidden stays forbidden
         groups = {name: group for name, group in batch.graph.groups.items() if len(group)}
         self._names = [name for name, group in groups.items() if group.arity > 1]
         self._senders = [sender_of(batch, name, soft=soft) for name in self._names]
@@ -38,6 +41,11 @@ class Propagation:
         pairs = (pair for groups in zip(before, self._messages) for pair in zip(*groups))
         with torch.no_grad():
             return all(torch.allclose(old.clamp(max=_CERTAIN), new.clamp(max=_CERTAIN), 0, tol) for old, new in pairs)
+
+    def check_possible(self) -> None:
+        """Raise if some variable has no state left."""
+        if (self.costs.amin(1) > self._finite).any():
+            raise ImpossibleError(f"{NO_LABELLING}.")
 
     def log_z(self) -> Tensor:
         """``(B,)`` Bethe estimates, less any factors over no variable."""
@@ -72,8 +80,7 @@ class Propagation:
     def _cavities(self, costs: Tensor, messages: Messages, group: int) -> list[Tensor]:
         """What each end hears from all but its factor. A state that the factor itself forbids stays forbidden."""
         return [
-            costs[:, : message.shape[1]].gather(2, variables.expand(message.shape))
-            - message.clamp(max=self._forbidden * 1e-10)
+            costs[:, : message.shape[1]].gather(2, variables.expand(message.shape)) - message.clamp(max=self._finite)
             for variables, message in zip(self._ends[group], messages[group])
         ]
 
@@ -84,7 +91,7 @@ class Propagation:
             for variables, old, new in zip(
                 self._ends[group], messages[group], send(self._cavities(costs, messages, group))
             ):
-                new = (new - new.amin(1, keepdim=True)).clamp(max=self._forbidden)
+                new = (new - new.amin(1, keepdim=True).clamp(max=self._finite)).clamp(max=self._forbidden)
                 if self._damping:
                     new = torch.lerp(new, old, self._damping)
                 totals[:, : new.shape[1]].scatter_add_(2, variables.expand(new.shape), new)
