@@ -110,16 +110,58 @@ def _pymaxflow(costs: np.ndarray) -> np.ndarray:
     return network.get_grid_segments(nodes)
 
 
+def _thinmaxflow(costs: np.ndarray) -> tuple[float, np.ndarray]:
+    """Only the flow is timed, since it takes its edges one by one from Python."""
+    import thinmaxflow
+
+    edges, pairs = gm.grid_edges(costs.shape[:-1]).tolist(), costs.reshape(-1, 2).tolist()
+    network = thinmaxflow.GraphDouble(len(pairs), len(edges))
+    network.add_node(len(pairs))
+    for node, (first, second) in enumerate(pairs):
+        network.add_tweights(node, second, first)
+    for a, b in edges:
+        network.add_edge(a, b, _SMOOTHING, _SMOOTHING)
+    return timed(network.maxflow, 1, False)[0], np.array(
+        [int(network.what_segment(node)) for node in range(len(pairs))]
+    )
+
+
+def _thinhpf(costs: np.ndarray) -> tuple[float, np.ndarray]:
+    """Reading the labels is not timed, for the same reason. It takes whole numbers, so costs are in thousandths."""
+    import thinhpf
+
+    n = costs.size // 2
+
+    def cut() -> Any:
+        edges, gains = gm.grid_edges(costs.shape[:-1]) + 2, np.rint(1000 * np.diff(costs).ravel()).astype(np.int32)
+        network, nodes = thinhpf.hpf(n + 2, 2 * len(edges) + n), np.arange(2, n + 2)
+        network.add_node(n + 2)
+        network.set_source(0)
+        network.set_sink(1)
+        network.add_edges(np.where(gains > 0, 0, nodes), np.where(gains > 0, nodes, 1), np.abs(gains))
+        for tails, heads in (edges.T, edges.T[::-1]):
+            network.add_edges(tails, heads, np.full(len(edges), round(1000 * _SMOOTHING), np.int32))
+        network.mincut()
+        return network
+
+    seconds, network = timed(cut, 1, False)
+    return seconds, np.array([network.what_label(node) for node in range(2, n + 2)])
+
+
 def binary_cut(data: Path) -> None:
     """denoising blobs, from arrays to labels"""
     row("shape", "peer", "ours (s)", "its", "ratio", "energy", "its")
     for shape in ((1024, 1024), (128, 128, 128)):
         graph = denoising(costs := blobs(shape))
         seconds, best = timed(lambda c=costs: gm.solve(denoising(c)))
-        for peer in (_pymaxflow,):
-            theirs, labels = timed(lambda c=costs, cut=peer: cut(c))
+        peers = {
+            "PyMaxflow": timed(lambda c=costs: _pymaxflow(c)),
+            "thinmaxflow": _thinmaxflow(costs),
+            "thinhpf": _thinhpf(costs),
+        }
+        for peer, (theirs, labels) in peers.items():
             energies = (f"{each:.2f}" for each in (best.energy, graph.energy(labels.reshape(shape))))
-            row(shape, peer.__name__[1:], seconds, theirs, theirs / seconds, *energies)
+            row(shape, peer, seconds, theirs, theirs / seconds, *energies)
 
 
 def random_grid(side: int, table: bool = False) -> gm.FactorGraph:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Array, Bools, Floats
-from graphmodels.compiled import float32, inline, kernel, uint32
+from graphmodels.compiled import float32, in_spans, inline, kernel, uint32
 from pyramids.nodata import filled, valid_pixels
 from pyramids.ranges import BYTE, Range, natural_range, spread_of
 
@@ -69,7 +69,9 @@ def chosen_bands(image: Array, bands: Sequence[int] | None) -> Array:
 def unit_floats(image: Array, value_range: Range | None = None) -> Floats:
     """A fresh C-ordered float32 copy, on which the range runs from 0 to 1. Outliers stop at -1 and 2."""
     if image.dtype == np.uint8 and value_range in (None, BYTE):
-        return np.divide(image, float32(255), dtype=np.float32, order="C")
+        floats, rows = np.empty(image.shape, np.float32), (1 << 18) * len(image) // image.size
+        in_spans(lambda part: np.divide(image[part], float32(255), out=floats[part]), len(image), rows)
+        return floats
     low, high = value_range or natural_range(spread_of(image))
     floats = np.array(image - np.float64(low) if low else image, np.float32, order="C")
     with np.errstate(over="ignore"):
@@ -137,7 +139,8 @@ def perceptual(image: Floats) -> Floats:
     if image.shape[-1] != 3:
         return 100 * image
     lab = np.empty_like(image)
-    _to_lab(image.reshape(-1, 3), _LINEAR, _CUBE_ROOT, lab.reshape(-1, 3))
+    colours, converted = image.reshape(-1, 3), lab.reshape(-1, 3)
+    in_spans(lambda part: _to_lab(colours[part], _LINEAR, _CUBE_ROOT, converted[part]), len(colours), 1 << 16)
     return lab
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import graphmodels as gm
+from graphmodels.inference.common import renumbering
 
 
 def noisy_grid(shape, k, seed=0, repulsive=False):
@@ -250,3 +251,27 @@ def test_compare_limits_the_time_of_its_first_runs_too():
 
     gm.compare(noisy_grid((3, 3), 2), [Recorder()], time_limit=5)
     assert limits == [0.5, 5]
+
+
+@pytest.mark.parametrize("kind", ["shuffled grid", "random graph"])
+def test_a_renumbered_graph_answers_in_the_user_s_numbering(kind, monkeypatch):
+    rng, n = np.random.default_rng(0), 150**2
+    edges = (
+        rng.permutation(n)[gm.grid_edges((150, 150))] if kind == "shuffled grid" else rng.integers(n, size=(2 * n, 2))
+    )
+    edges = edges[edges[:, 0] != edges[:, 1]]
+    groups = {
+        "data": gm.Unary(rng.random((150, 150, 3))),
+        "pairs": gm.Table(edges, 0.2 * rng.random((len(edges), 3, 3))),
+    }
+    graph, options = gm.FactorGraph(np.full((150, 150), 3), groups), {"evidence": {7: 2}, "factors": True}
+    plain, start = gm.marginals(graph, "lbp", **options), gm.solve(graph, "icm")
+    monkeypatch.setattr(renumbering, "_FEWEST_VARIABLES", 100)
+    assert renumbering.renumbered(graph) is not None
+    moved = gm.marginals(graph, "lbp", **options)
+    np.testing.assert_allclose(moved.probabilities, plain.probabilities, atol=1e-5)
+    for name in groups:
+        np.testing.assert_allclose(moved.factors[name], plain.factors[name], atol=1e-5)
+    np.testing.assert_array_equal(gm.solve(graph, "icm", init=start).labels, start.labels)
+    with pytest.raises(gm.ImpossibleError, match="; 7 has no state"):
+        gm.solve(graph.condition({7: 0}), "icm", evidence={7: 1})

@@ -236,3 +236,17 @@ def test_one_levels_graph_and_the_joint_graph_agree_on_every_change():
     other = rng.integers(3, size=levels[1].n_regions)
     change = joint.energy(np.concatenate([labels[0], other, labels[2]])) - joint.energy(np.concatenate(labels))
     assert change == pytest.approx(middle.energy(other) - middle.energy(labels[1]))
+
+
+@pytest.mark.parametrize("with_roi", [False, True])
+def test_sharing_the_work_changes_no_pyramid(with_roi, monkeypatch):
+    from pyramids.structure import contraction, ownership, union_find
+
+    (image,), _ = pyr.composed_scenes(1, (90, 110))
+    roi = np.random.default_rng(0).random((90, 110)) < 0.9 if with_roi else None
+    whole = pyr.build_pyramid(image, roi=roi)
+    for module in (contraction, ownership, union_find):
+        monkeypatch.setattr(module, "SMALLEST_TASK", 40)
+    monkeypatch.setattr(ownership, "_BLOCK", 16)
+    for ours, theirs in zip(pyr.build_pyramid(image, roi=roi), whole, strict=True):
+        np.testing.assert_equal(*((level.edges, level.boundary_lengths, level.parents) for level in (ours, theirs)))

@@ -14,9 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+_SMALLEST_COPY = 1 << 17  # entries
 
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
@@ -33,8 +36,10 @@ def thread_count() -> int:
 
 def in_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
     """``[function(item) for item in items]``, shared between the caller and the pool."""
-    n_helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
-    if n_helpers == 0:
+    if len(items) == 1:
+        return [function(items[0])]
+    n_helpers = min(thread_count(), len(items)) - 1
+    if n_helpers <= 0:
         return [function(item) for item in items]
     outcomes: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))
@@ -56,8 +61,29 @@ def in_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> li
 
 def spans(total: int, smallest: int, most: int = 16) -> list[tuple[int, int]]:
     """Split ``range(total)`` into a power of two of equal spans. The thread count plays no part."""
+    if total < 2 * smallest:
+        return [(0, total)]
     count = 1 << (max(1, min(most, total // max(smallest, 1))).bit_length() - 1)
     return [(total * part // count, total * (part + 1) // count) for part in range(count)]
+
+
+def in_spans(function: Callable[[slice], Outcome], total: int, smallest: int) -> list[Outcome]:
+    """`in_threads` over the `spans` of ``range(total)``, each as a slice."""
+    return in_threads(function, [slice(*span) for span in spans(total, smallest)])
+
+
+def copy_in_threads(target: Any, source: Any) -> Any:
+    """``target[...] = source``, for a scalar or an array of the same shape. Returns the target.
+
+    Much of the time for a large new array goes on the first touch of its pages, which threads can share.
+    """
+    if target.size < 2 * _SMALLEST_COPY:
+        target[...] = source
+        return target
+    source = np.broadcast_to(source, target.shape)
+    rows = _SMALLEST_COPY * len(target) // target.size
+    in_spans(lambda part: np.copyto(target[part], source[part], "unsafe"), len(target), rows)
+    return target
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """`solve`, `marginals` and `sample`: hand a graph to a solver, and report truthfully what came back."""
 
 import contextlib
+import dataclasses
 import importlib
 import math
 from collections.abc import Iterable
@@ -10,9 +11,10 @@ import numpy as np
 
 from graphmodels.arrays import Ints, check_counts
 from graphmodels.errors import ImpossibleError, NotApplicableError, TooLargeError
+from graphmodels.inference.common.renumbering import Renumbered, renumbered
 from graphmodels.inference.protocol import MarginalMapSolver, MarginalSolver, Minimiser, Sampler, Solver, SolverLike
 from graphmodels.inference.results import Marginals, Samples, Solution
-from graphmodels.inference.run import Callback, Run
+from graphmodels.inference.run import Callback, Run, as_labelling
 from graphmodels.model.factors import Table
 from graphmodels.model.graph import FactorGraph, Labelling
 from graphmodels.model.structured import Structured
@@ -32,6 +34,9 @@ SOLVERS = {
     "tensor_bp": "tensors.solver.TensorBP",
     "hmm2d": "raster.solver.HMM2D",
 }
+_INDIFFERENT_TO_NUMBERING = tuple(
+    f"graphmodels.inference.{family}." for family in ("auto", "cuts", "local", "messages")
+)
 _TASKS = {
     "minimise": ("find a best labelling", "'auto' or 'trws'"),
     "marginalise": ("give marginals", "'auto', 'exact', 'lbp', 'gibbs' or 'mean_field'"),
@@ -77,6 +82,15 @@ def solve(
     """
     solver = get_solver(solver, "minimise")
     graph = as_graph(graph, evidence)
+    if moved := _renumbered_for(solver, graph):
+        options: Any = {
+            "init": _moved(init, graph, moved),
+            "seed": seed,
+            "time_limit": time_limit,
+            "callback": callback,
+        }
+        best = solve(moved.graph, solver, **options)
+        return dataclasses.replace(best, labels=best.labels[moved.new].reshape(graph.shape), variables=graph.variables)
     run = Run(graph, init=init, seed=seed, time_limit=time_limit, callback=callback, minimising=True)
     if run.init is not None:
         allowed = run.feasible_near(run.init, briefly=True)
@@ -133,24 +147,24 @@ def marginals(
         >>> gm.marginals(graph)[0].round(2)
         array([0.75, 0.25])
     """
+    options: Any = {"init": init, "seed": seed, "time_limit": time_limit, "callback": callback}
     if variables is not None:
         from graphmodels.inference.questions.answers import indices_of, marginals_of
 
         if factors:
             raise ValueError("factors=True needs the whole graph, so leave out variables=.")
         graph, known = as_graph(graph).split_evidence(evidence)
-        options = {"init": init, "seed": seed, "time_limit": time_limit, "callback": callback}
         return marginals_of(graph, known, indices_of(graph, variables), solver, **options)
     solver, graph = get_solver(solver, "marginalise"), as_graph(graph, evidence)
-    run = Run(
-        graph,
-        init=init,
-        seed=seed,
-        time_limit=time_limit,
-        callback=callback,
-        wants_factors=factors,
-        reports_energy=False,
-    )
+    if moved := _renumbered_for(solver, graph):
+        found = marginals(moved.graph, solver, factors=factors, **options | {"init": _moved(init, graph, moved)})
+        return dataclasses.replace(
+            found,
+            probabilities=found.probabilities.take(moved.new, axis=0).reshape(*graph.shape, -1),
+            factors={name: moved.factors_as_before(name, each) for name, each in found.factors.items()},
+            variables=graph.variables,
+        )
+    run = Run(graph, wants_factors=factors, reports_energy=False, **options)
     beliefs = solver.marginalise(run)
     run.end_iteration()
     tables = {name: table for name, table in (beliefs.factors or {}).items() if name in graph.groups}
@@ -380,6 +394,15 @@ def _for_question(model: Any, variables: list[Any], evidence: Labelling | None) 
     from graphmodels.inference.questions.relevance import CHECKED, needed_graph
 
     return needed_graph(graph, known, indices, CHECKED), indices
+
+
+def _renumbered_for(solver: Solver, graph: FactorGraph) -> Renumbered | None:
+    """A solver that is not listed may rely on the graph's shape and numbering."""
+    return renumbered(graph) if type(solver).__module__.startswith(_INDIFFERENT_TO_NUMBERING) else None
+
+
+def _moved(init: Labelling | Solution | None, graph: FactorGraph, moved: Renumbered) -> Ints | None:
+    return None if init is None else graph.variables.labels(as_labelling(init))[moved.old]
 
 
 def solver_name(solver: SolverLike) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Bools, Floats, Ints
-from graphmodels.compiled import in_threads
+from graphmodels.compiled import in_spans, in_threads
 from graphmodels.inference.common import constraints
 from graphmodels.inference.common.hidden import complete
 from graphmodels.inference.common.schedule import Schedule, plan_schedule
@@ -87,7 +87,7 @@ class Run:
         self._began = time.perf_counter()
         self.asked, self.wants_factors, self._minimising = graph, wants_factors, minimising
         self.time_limit = None if time_limit == math.inf else time_limit
-        self.init = None if init is None else self._with_hidden(graph.variables.labels(_labelling(init)))
+        self.init = None if init is None else self._with_hidden(graph.variables.labels(as_labelling(init)))
         self.history: list[Step] = []
         self.used: list[str] = []
         self._progress = _Progress()
@@ -192,7 +192,8 @@ class Run:
     @property
     def cheapest_states(self) -> Ints:
         """The flat labelling in which each variable has its state of least unary cost."""
-        return self.graph.variables.by_state(self.packed.unary, np.inf).argmin(axis=1).astype(np.int32)
+        costs = self.graph.variables.by_state(self.packed.unary, np.inf)
+        return np.concatenate(in_spans(lambda part: costs[part].argmin(axis=1).astype(np.int32), len(costs), 1 << 15))
 
     @property
     def start(self) -> Ints:
@@ -348,7 +349,8 @@ def asks_to_stop(answer: object) -> bool:
     return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
-def _labelling(init: Labelling | Solution) -> Labelling:
+def as_labelling(init: Labelling | Solution) -> Labelling:
+    """A solution goes by name where it has names."""
     if not isinstance(init, Solution):
         return init
     return init.labels if init.variables.names is None else init.assignment

@@ -185,6 +185,16 @@ class Group:
         part.scopes, part.weights = frozen(self.scopes[rows]), self.weights[rows]
         return part
 
+    def renumbered(self, numbers: Ints) -> Self:
+        """The same factors, for a graph that has the same variables in another order.
+
+        Args:
+            numbers: Each variable's flat index there.
+        """
+        moved = copy.copy(self)
+        moved.scopes, moved._variables = numbers[self.scopes], None
+        return moved
+
     def __repr__(self) -> str:
         if self._variables is None:
             return f"<{type(self).__name__}, in no graph yet>"

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Array, Ints, as_integers, frozen, starts
+from graphmodels.compiled import copy_in_threads
 from graphmodels.errors import UnknownStateError
 from graphmodels.model.labelled import as_mapping, axis_labels, is_frame, is_missing, is_numbering, is_series, listing
 
@@ -241,7 +242,7 @@ def grid_edges(shape: tuple[int, ...], *, diagonals: bool = False, wrap: bool = 
     for axis in reversed(range(len(shape))):
         for end, part in enumerate((slice(None, -1), slice(1, None))):
             ends = index[(slice(None),) * axis + (part,)]
-            edges[at : at + ends.size].reshape(*ends.shape, 2)[..., end] = ends
+            copy_in_threads(edges[at : at + ends.size].reshape(*ends.shape, 2)[..., end], ends)
         at += ends.size
     return np.concatenate([edges, _further_edges(index, diagonals, wrap)]) if diagonals or wrap else edges
 

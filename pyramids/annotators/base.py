@@ -18,7 +18,17 @@ from graphmodels import FactorGraph
 from graphmodels.arrays import Array, Bools, Floats, Ints
 from graphmodels.display import estimator_view
 from pyramids.annotators.annotation import Annotation
-from pyramids.annotators.examples import Decoded, Example, Source, declared_spacing, decode, pair_up, polygons_of
+from pyramids.annotators.examples import (
+    SMALL_IMAGE,
+    Decoded,
+    Example,
+    Source,
+    declared_spacing,
+    decode,
+    is_small,
+    pair_up,
+    polygons_of,
+)
 from pyramids.annotators.keywords import Keywords, legend_with_words, word_lists
 from pyramids.annotators.scoring import score_examples
 from pyramids.io.datasets.reader import report
@@ -43,7 +53,6 @@ from pyramids.pixels import ends_in_alpha, unit_floats, with_channels, without_a
 from pyramids.ranges import BYTE, Exposure, Range, Spread, range_for, spread_of, training_ranges
 
 Readers = Sequence[Callable[[Annotation], Array]]
-_SMALL_IMAGE = 1 << 20  # pixels: several such images can be in memory at once
 
 log = logging.getLogger("pyramids")
 
@@ -185,6 +194,13 @@ class ImageEstimator(BaseEstimator):
         shown = title if self.verbose else None
         return map_items(function, self, items, n_jobs=self.n_jobs, title=shown, threads=threads and self.small_images_)
 
+    def _map_images(self, function: Callable[[Any, Example], Any], examples: list[Example], title: str) -> list[Any]:
+        """`_map` over images that have not been surveyed. They go side by side if several fit in memory."""
+        # A user's feature extractor need not be safe in threads, and a network has threads of its own.
+        threads = len(examples) > 1 and not getattr(self, "features", None) and all(map(is_small, examples))
+        shown = title if self.verbose else None
+        return list(map_items(function, self, examples, n_jobs=self.n_jobs, title=shown, threads=threads))
+
     def _survey(
         self, examples: list[Example], strokes: bool = False, words: list[list[str]] | None = None
     ) -> list[tuple[int, ...]]:
@@ -202,7 +218,7 @@ class ImageEstimator(BaseEstimator):
         self.n_channels_ = _common_channels(found)
         self.value_ranges_, exposure = training_ranges(spreads)
         self.exposure_ = tuple(exposure)
-        self.small_images_ = all(np.prod(survey.shape) <= _SMALL_IMAGE for survey in found)
+        self.small_images_ = all(np.prod(survey.shape) <= SMALL_IMAGE for survey in found)
         if masks := [survey.mask for survey in found if survey.mask]:
             self.legend_ = decide_legend(masks, self.class_names, self.ignore, strokes)
             require_names(self.legend_, self.class_names)
@@ -220,7 +236,7 @@ class ImageEstimator(BaseEstimator):
         return [survey.shape for survey in found]
 
     def _checked_surveys(self, examples: list[Example]) -> list[_Survey]:
-        found = list(self._map(_survey_example, examples, "checking"))
+        found = self._map_images(_survey_example, examples, "checking")
         report(list(dict.fromkeys(each for each in found if isinstance(each, str))))
         return found
 
@@ -308,7 +324,7 @@ class MaskAnnotator(ImageEstimator):
             images: A list of arrays ``(rows, columns[, channels])`` or paths, of any sizes.
         """
         self._check_fitted()
-        return list(self._map(_predict, pair_up(images), "annotating"))
+        return self._map_images(_predict, pair_up(images), "annotating")
 
     def predict_proba(self, images: Iterable[Source]) -> list[Floats]:
         """``(*image shape, K)`` marginals of the graph for each image, in the order of ``classes_``.
@@ -317,7 +333,7 @@ class MaskAnnotator(ImageEstimator):
             images: A list of arrays ``(rows, columns[, channels])`` or paths, of any sizes.
         """
         self._check_fitted()
-        return list(self._map(_predict_proba, pair_up(images), "annotating"))
+        return self._map_images(_predict_proba, pair_up(images), "annotating")
 
     def uncertainty(self, images: Iterable[Source]) -> Floats:
         """Each image's mean `Annotation.uncertainty`. The highest is the one to label next.
@@ -326,7 +342,7 @@ class MaskAnnotator(ImageEstimator):
             images: A list of arrays ``(rows, columns[, channels])`` or paths, of any sizes.
         """
         self._check_fitted()
-        return np.array(list(self._map(_mean_uncertainty, pair_up(images), "annotating")))
+        return np.array(self._map_images(_mean_uncertainty, pair_up(images), "annotating"))
 
     def evaluate(
         self,

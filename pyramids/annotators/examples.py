@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from pyramids.nodata import valid_pixels
 from pyramids.pixels import channels_last, chosen_bands
 
 Source = ArrayLike | str | PathLike[str]
+SMALL_IMAGE = 1 << 20  # pixels
 _A_STACK = "a stack of planes. Only an Annotator that is trained on volumes labels those; declare them with spacing="
 
 
@@ -54,6 +56,15 @@ class Decoded(NamedTuple):
             if not (is_shown := np.ma.getdata(self.image)[..., -1] > 0).all():
                 return is_shown if valid is None else valid & is_shown
         return valid
+
+
+def is_small(example: Example) -> bool:
+    """Whether several such images can be in memory at once. Of a file, only the header is read."""
+    try:
+        shape = read_geometry(example.image).shape if is_path(example.image) else example.image.shape[:3]
+    except (AttributeError, OSError, ValueError):  # reading it will say what is wrong
+        return False
+    return math.prod(shape) <= SMALL_IMAGE * (1 if is_path(example.image) else 3)
 
 
 def pair_up(images: Iterable[Any], masks: Iterable[Any] | None = None) -> list[Example]:

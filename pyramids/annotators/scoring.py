@@ -1,5 +1,6 @@
 """Scoring an annotator against masks, keywords or both."""
 
+import functools
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -36,7 +37,7 @@ def score_examples(
         words: Each image's true keywords. Where there are none, they are its mask's classes.
         mask_legend: The masks' own classes, to be matched with the model's by name. None matches them by value.
     """
-    outcomes = list(model._map(_outcome, [(example, mask_legend) for example in examples], "evaluating"))
+    outcomes = model._map_images(functools.partial(_outcome, mask_legend=mask_legend), examples, "evaluating")
     counts = np.sum([outcome.confusion for outcome in outcomes], axis=0)
     if not counts.any() and not any(words or ()):
         raise ValueError("The masks have no labelled pixel to score." if words is None else "No image has a keyword.")
@@ -45,8 +46,8 @@ def score_examples(
     return Scores(counts, model.legend_.names, dict(unseen), sum(outcome.left_out for outcome in outcomes), keywords)
 
 
-def _outcome(model: Any, item: tuple[Example, Legend | None]) -> _Outcome:
-    (example, mask_legend), legend = item, model.legend_
+def _outcome(model: Any, example: Example, mask_legend: Legend | None) -> _Outcome:
+    legend = model.legend_
     try:
         decoded = model._read(example)
         prepared = model._prepare(decoded._replace(mask=None))

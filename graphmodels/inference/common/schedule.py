@@ -4,9 +4,8 @@ The variables are cut into a few consecutive strips. Those that join a later str
 last; the strips then share no factor. Every second strip runs backwards, so that two strips pass their
 messages towards the seam between them and out again, as one long sweep would.
 
-If neighbours do not have nearby numbers, the strips follow a breadth-first order. If no order has thin seams, as in a
-random graph, the variables go colour by colour. All this depends on the graph alone, so every thread count gives the
-same answer.
+If neighbours have unrelated numbers, as in a random graph, the variables go colour by colour instead. All this depends
+on the graph alone, so every thread count gives the same answer.
 """
 
 from collections.abc import Sequence
@@ -16,7 +15,6 @@ import numpy as np
 
 from graphmodels.arrays import Bools, Ints
 from graphmodels.compiled import in_threads, kernel, spans
-from graphmodels.inference.exact.elimination_order import breadth_first
 from graphmodels.model.packed import Packed
 
 Phases = list[list[tuple[int, int]]]
@@ -37,21 +35,19 @@ def plan_schedule(packed: Packed) -> Schedule:
     """As many strips as thin seams allow."""
     n = packed.n_variables
     order, smallest = np.arange(n, dtype=np.int32), max(2, _SMALLEST_STRIP * n // int(packed.first_state[-1]))
-    if n >= 2 * smallest and _is_scattered(packed, order):
-        everything = np.ones(n, bool)
-        far_side = int(breadth_first(packed, everything, 0)[0][-1])
-        order = breadth_first(packed, everything, far_side)[0].astype(np.int32)
-        if _is_scattered(packed, order):
-            return _by_colour(packed, smallest // 4)
+    if n >= 2 * smallest and is_scattered(packed, order):
+        return _by_colour(packed, smallest // 4)
     strips = spans(n, smallest)
     while len(strips) > 1:
-        strip_of = np.empty(n, np.uint8)
-        strip_of[order] = np.arange(len(strips), dtype=np.uint8).repeat([end - begin for begin, end in strips])
-        on_seam = _seams(packed, strip_of)[order]
+        strip_of = np.arange(len(strips), dtype=np.uint8).repeat([end - begin for begin, end in strips])
+        on_seam = _seams(packed, strip_of)
         share = np.count_nonzero(on_seam) / n
         if share <= (0.5 if len(strips) == 2 else _SEAM_SHARE):
             inner = [order[begin:end][~on_seam[begin:end]][:: (-1) ** i] for i, (begin, end) in enumerate(strips)]
-            return schedule_of([inner, [order[on_seam]]])
+            seams = [order[begin:end][on_seam[begin:end]] for begin, end in strips]
+            if share * n < smallest or (_seams(packed, strip_of * on_seam) & on_seam).any():  # if two seams touch
+                seams = [np.concatenate(seams)]
+            return schedule_of([inner, seams])
         strips = spans(n, 1, most=min(len(strips) // 2, max(2, int(len(strips) * _SEAM_SHARE / share) + 1)))
     return Schedule(order, [[(0, n)]])
 
@@ -65,14 +61,17 @@ def schedule_of(phases: Sequence[Sequence[Ints]]) -> Schedule:
     return Schedule(np.concatenate([p for phase in phases for p in phase], dtype=np.int32), [r for r in ranges if r])
 
 
-def _is_scattered(packed: Packed, order: Ints) -> bool:
-    """Whether most factors, in a sample, join variables that are far apart in an order."""
-    if not len(packed.weight):
-        return False
-    place = np.empty_like(order)
-    place[order] = np.arange(len(order), dtype=order.dtype)
+def is_scattered(packed: Packed, numbers: Ints) -> bool:
+    """Whether nearly all factors, in a sample, join variables whose numbers are far apart."""
     ends = packed.first_end[: -1 : 1 + len(packed.weight) // 4096]
-    return bool(np.quantile(np.abs(place[packed.scope[ends]] - place[packed.scope[ends + 1]]), 0.1) > len(order) / 50)
+    distances = np.abs(numbers[packed.scope[ends]] - numbers[packed.scope[ends + 1]])
+    return bool(np.count_nonzero(distances > len(numbers) / 50) > 0.9 * len(ends))
+
+
+def colours_of(packed: Packed) -> Ints:
+    """Neighbours differ in colour, unless both have the last."""
+    _colour(packed, colours := np.full(packed.n_variables, _MOST_COLOURS, np.uint8))
+    return colours
 
 
 def _seams(packed: Packed, strip_of: Ints) -> Bools:
@@ -86,8 +85,7 @@ def _seams(packed: Packed, strip_of: Ints) -> Bools:
 
 
 def _by_colour(packed: Packed, smallest: int) -> Schedule:
-    colours = np.full(packed.n_variables, _MOST_COLOURS, np.uint8)
-    _colour(packed, colours)
+    colours = colours_of(packed)
     classes = [np.flatnonzero(colours == colour) for colour in range(_MOST_COLOURS + 1)]
     phases = [[members[a:b] for a, b in spans(len(members), smallest)] for members in classes[:-1]]
     return schedule_of([*phases, classes[-1:]])

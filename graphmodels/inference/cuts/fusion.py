@@ -3,15 +3,16 @@
 import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints
-from graphmodels.compiled import in_threads, inline, kernel, spans, uint32, uint64
+from graphmodels.compiled import copy_in_threads, in_spans, in_threads, inline, kernel, spans, uint32, uint64
 from graphmodels.inference.common.constraints import has_hard_factors
 from graphmodels.inference.cuts.maxflow import Network, sink_side
 from graphmodels.inference.cuts.switched_pairs import SwitchedPairs
 from graphmodels.inference.exact.elimination_order import breadth_first
 from graphmodels.inference.run import Run
 from graphmodels.model.expansion import Expanded
-from graphmodels.model.packed import Packed
+from graphmodels.model.packed import Packed, n_states
 
+_SMALLEST_PART = 1 << 12  # variables
 NO_FLOW = np.empty(0, np.float32)
 # First one variable of each undecided component, which is enough to break a symmetry; then random shares.
 _SHARES_TO_HOLD = (0.0, 0.15, 0.2, 0.3, 0.5)
@@ -65,8 +66,8 @@ class Fusion:
         Returns whether ``labels`` changed, and the variables left undecided. With none, the mix is the best.
         """
         packed, space = self._pairs.in_move(keep, take) if self._pairs else self.packed, self._space
-        n = _choose_nodes(packed, keep, take, self._members, self._node_of, space.first_arc)
-        members, parts = self._members[:n], spans(n, 1 << 13)
+        n = self._number_nodes(packed, keep, take)
+        members, parts = self._members[:n], spans(n, _SMALLEST_PART)
         network = space._replace(first_arc=space.first_arc[: n + 1], terminal=space.terminal[:n])
         numbering = members, self._node_of, self._arc_of
 
@@ -81,7 +82,23 @@ class Fusion:
         if submodular and len(flow):
             in_threads(lambda part: _keep_flow(packed, members, network, flow, *part), parts)
         decided = np.ones(n, bool) if submodular else side[:n] != side[n:]
-        return _accept(packed, labels, keep, take, members, side, decided, labels.copy()), members[~decided]
+        mix = copy_in_threads(np.empty_like(labels), labels)
+        in_spans(lambda part: _mix(keep, take, members[part], side[part], decided[part], mix), n, _SMALLEST_PART)
+        before, after = np.sum(in_spans(lambda part: _costs(packed, labels, mix, members[part]), n, _SMALLEST_PART), 0)
+        if improved := bool(after < before - 1e-13 * abs(after)):
+            copy_in_threads(labels, mix)
+        return improved, members[~decided]
+
+    def _number_nodes(self, packed: Packed, keep: Ints, take: Ints) -> int:
+        """A node for each variable that has a choice. Returns how many there are."""
+        parts = spans(len(keep), _SMALLEST_PART)
+        counts = in_threads(lambda part: _count_choices(packed, keep, take, *part), parts)
+        firsts = np.cumsum([(0, 0), *counts], axis=0).tolist()
+        outputs = self._members, self._node_of, self._space.first_arc
+        in_threads(lambda at: _number(packed, keep, take, *parts[at], *firsts[at], *outputs), range(len(parts)))
+        n_nodes, n_arcs = firsts[-1]
+        self._space.first_arc[n_nodes] = n_arcs
+        return n_nodes
 
 
 def _above_all_finite_costs(packed: Packed) -> float:
@@ -114,25 +131,39 @@ def _cost(packed: Packed, at: int, weight: float, forbidden: float) -> float:
 
 
 @kernel
-def _choose_nodes(packed: Packed, keep: Ints, take: Ints, members: Ints, node_of: Ints, first_arc: Ints) -> int:
-    """Number the variables that have a choice. One whose option is forbidden gets the other for both."""
-    n, n_arcs = 0, 0
-    for variable in range(len(keep)):
+def _count_choices(packed: Packed, keep: Ints, take: Ints, begin: int, stop: int) -> tuple[int, int]:
+    """The variables that have a choice, and their links. One whose option is forbidden gets the other for both."""
+    n_nodes, n_arcs = 0, 0
+    for variable in range(uint32(begin), uint32(stop)):
         if keep[variable] != take[variable]:
-            at, count = (
-                packed.first_state[variable],
-                packed.first_state[variable + 1] - packed.first_state[variable],
-            )
-            if take[variable] >= count or packed.unary[at + take[variable]] == np.inf:
+            at, count = packed.first_state[variable], n_states(packed, variable)
+            if take[variable] >= count or packed.unary[uint64(at + take[variable])] == np.inf:
                 take[variable] = keep[variable]
-            elif keep[variable] >= count or packed.unary[at + keep[variable]] == np.inf:
+            elif keep[variable] >= count or packed.unary[uint64(at + keep[variable])] == np.inf:
                 keep[variable] = take[variable]
+            else:
+                n_nodes, n_arcs = n_nodes + 1, n_arcs + packed.first_link[variable + 1] - packed.first_link[variable]
+    return n_nodes, n_arcs
+
+
+@kernel
+def _number(
+    packed: Packed,
+    keep: Ints,
+    take: Ints,
+    begin: int,
+    stop: int,
+    node: int,
+    arc: int,
+    members: Ints,
+    node_of: Ints,
+    first_arc: Ints,
+) -> None:
+    for variable in range(uint32(begin), uint32(stop)):
         node_of[variable] = -1
         if keep[variable] != take[variable]:
-            members[n], node_of[variable], first_arc[n] = variable, n, n_arcs
-            n, n_arcs = n + 1, n_arcs + packed.first_link[variable + 1] - packed.first_link[variable]
-    first_arc[n] = n_arcs
-    return n
+            members[node], node_of[variable], first_arc[node] = variable, node, arc
+            node, arc = node + 1, arc + packed.first_link[variable + 1] - packed.first_link[variable]
 
 
 @kernel
@@ -203,21 +234,16 @@ def _keep_flow(packed: Packed, members: Ints, network: Network, flow: Floats, be
 
 
 @kernel
-def _accept(
-    packed: Packed,
-    labels: Ints,
-    keep: Ints,
-    take: Ints,
-    members: Ints,
-    side: Bools,
-    decided: Bools,
-    mix: Ints,
-) -> bool:
-    """Move to the cut's labels if the factors that they touch get cheaper. ``mix`` starts as ``labels``."""
+def _mix(keep: Ints, take: Ints, members: Ints, side: Bools, decided: Bools, mix: Ints) -> None:
     for node in range(len(members)):
         if decided[node]:
-            variable = members[node]
+            variable = uint32(members[node])
             mix[variable] = take[variable] if side[node] else keep[variable]
+
+
+@kernel
+def _costs(packed: Packed, labels: Ints, mix: Ints, members: Ints) -> tuple[float, float]:
+    """Of the factors that some members' changes touch, before and after. Each pair is counted by one of its ends."""
     before = after = 0.0
     for variable in members:
         if mix[variable] != labels[variable]:
@@ -230,8 +256,4 @@ def _accept(
                     near, far = packed.stride[end], packed.stride[end ^ 1]
                     before += _cost(packed, at + near * labels[variable] + far * labels[other], weight, np.inf)
                     after += _cost(packed, at + near * mix[variable] + far * mix[other], weight, np.inf)
-    if not after < before - 1e-13 * abs(after):
-        return False
-    for variable in members:
-        labels[variable] = mix[variable]
-    return True
+    return before, after

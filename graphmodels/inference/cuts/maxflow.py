@@ -1,7 +1,7 @@
 """Minimum cuts with float capacities, by two search trees that are kept between augmentations.
 
 The algorithm is that of Boykov and Kolmogorov (2004). Large networks are first solved in independent
-ranges of nodes, side by side; the trees then grow on across the seams (Liu and Sun 2010).
+ranges of nodes, side by side; the trees then grow on across the seams, a few at a time (Liu and Sun 2010).
 """
 
 from collections.abc import Callable
@@ -17,6 +17,7 @@ _NONE, _ROOT, _ORPHAN = (uint32(2**32 - k) for k in (1, 2, 3))
 _FIRST_ACTIVE, _LAST_ACTIVE, _CLOCK = range(3)
 _AUGMENTATIONS_PER_CALL = 1 << 18
 _HUB = 32  # arcs
+_JOINED = 4  # parts at a time
 
 
 class Network(NamedTuple):
@@ -38,25 +39,57 @@ class _Trees(NamedTuple):
     orphans: Ints
 
 
+class _Part(NamedTuple):
+    """A range of nodes within which the flow is at its maximum."""
+
+    begin: int
+    end: int
+    border: Ints  # at least the nodes with arcs that leave it
+    clock: int  # -1 if it was interrupted
+
+
 def sink_side(network: Network, interrupted: Callable[[], bool]) -> Bools | None:
     """The smallest set of nodes on the sink's side of a minimum cut, or None if interrupted."""
     n = len(network.terminal)
     trees = _Trees(np.empty(n, np.uint8), *np.empty((5, n), np.uint32))
 
-    def solve(span: tuple[int, int], clock: int = 0) -> int:
-        queue = np.array([_NONE, _NONE, clock, *[0] * 13], np.int64)  # padded to keep threads' queues apart
-        if clock == 0:
-            _plant(network, trees, *span)
-        _activate_frontier(network, trees, *span, queue)
-        while not _grow(network, trees, *span, queue):
+    def grow(part: _Part, nodes: Ints) -> _Part:
+        queue = np.array([_NONE, _NONE, part.clock, *[0] * 13], np.int64)  # padded to keep threads' queues apart
+        _activate_frontier(network, trees, part.begin, part.end, nodes, queue)
+        while not _grow(network, trees, part.begin, part.end, queue):
             if interrupted():
-                return -1
-        return int(queue[_CLOCK]) + 1
+                return part._replace(clock=-1)
+        return part._replace(clock=int(queue[_CLOCK]) + 1)
 
-    clocks = in_threads(solve, spans(n, 1 << 13, most=8))
-    if min(clocks) < 0 or (len(clocks) > 1 and solve((0, n), max(clocks)) < 0):
-        return None
-    return trees.side == _SINK
+    def start(span: tuple[int, int]) -> _Part:
+        nodes = np.arange(*span, dtype=np.uint32)
+        border = np.empty(len(nodes) * (len(nodes) < n), np.uint32)
+        border = border[: _find_border(network, *span, border)] if len(border) else border
+        _plant(network, trees, *span)
+        return grow(_Part(*span, border, 0), nodes)
+
+    def join(parts: list[_Part]) -> _Part:
+        border = np.concatenate([part.border for part in parts])
+        return grow(_Part(parts[0].begin, parts[-1].end, border, max(part.clock for part in parts)), border)
+
+    parts = in_threads(start, spans(n, 1 << 12))
+    while min(part.clock for part in parts) >= 0:
+        if len(parts) == 1:
+            return trees.side == _SINK
+        parts = in_threads(join, [parts[at : at + _JOINED] for at in range(0, len(parts), _JOINED)])
+    return None
+
+
+@kernel
+def _find_border(network: Network, begin: int, end: int, border: Ints) -> int:
+    count = 0
+    for node in range(uint32(begin), uint32(end)):
+        leaves = False
+        for arc in range(network.first_arc[node], network.first_arc[node + uint32(1)]):
+            leaves |= uint32(network.head[arc] - begin) >= end - begin
+        border[count] = node
+        count += leaves
+    return count
 
 
 @kernel
@@ -91,8 +124,8 @@ def _activate(trees: _Trees, queue: Ints, node: int) -> None:
 
 
 @kernel
-def _activate_frontier(network: Network, trees: _Trees, begin: int, end: int, queue: Ints) -> None:
-    for node in range(uint32(begin), uint32(end)):
+def _activate_frontier(network: Network, trees: _Trees, begin: int, end: int, nodes: Ints, queue: Ints) -> None:
+    for node in nodes:
         side = trees.side[node]
         if side != _FREE:
             for arc in range(network.first_arc[node], network.first_arc[node + uint32(1)]):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from graphmodels.arrays import Bools, Floats, Ints
-from graphmodels.compiled import in_threads, spans
+from graphmodels.compiled import copy_in_threads, in_threads
 from graphmodels.compiled.lanes import WIDTH
 from graphmodels.inference.exact.checkpoints import Segments, plan_checkpoints
 from graphmodels.inference.exact.clique_kernels import WHOLE, collect_cliques, distribute_cliques, draw_rows, read_best
@@ -52,11 +52,14 @@ class JunctionTree:
     def distribute(self, usage: Floats, interrupted: Callable[[], bool]) -> Floats | None:
         """After summing everything: each state's probability. Adds each factor entry's to ``usage``, if any."""
         room = ROOM_ASIDE if self._work.max() >= WORTH_SHARING else WIDTH
-        posteriors, probabilities = np.zeros(self.n_entries + room), np.zeros(len(self.packed.unary))
+        posteriors, probabilities = (
+            copy_in_threads(np.empty(self.n_entries + room), 0),
+            np.zeros(len(self.packed.unary)),
+        )
         posteriors[self.cliques.start[self._is_root]] = 1
         shared = posteriors[slice(*self._segments.shared)]
         for segment in self._backwards():
-            in_threads(lambda part: shared[slice(*part)].fill(0), spans(len(shared), 1 << 18))
+            copy_in_threads(shared, 0)
             for chosen in reversed(self._batches(segment)):
                 if chosen[1] < self.packed.n_variables and interrupted():
                     return None

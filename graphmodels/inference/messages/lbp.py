@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from graphmodels.arrays import Floats, Ints, check_counts
+from graphmodels.compiled import in_spans
 from graphmodels.inference.common.factor_marginals import from_end_costs
 from graphmodels.inference.messages import parity
 from graphmodels.inference.messages.passing import MessagePassing, is_decoding_turn
@@ -83,12 +84,17 @@ class LBP(Minimiser, MarginalSolver):
         """
         passing = MessagePassing(run, soft=True, damping=self.damping, start=start)
         converged = any(self._iterate(passing, iteration) for iteration in run.iterations(self.max_iter))
-        weights = np.exp(-passing.belief_costs())
-        mass = weights.sum(axis=1)
-        owned = passing.routes.split - run.packed.first_link[:-1]
-        log_masses = (1 - owned) * np.log(mass)
+        costs = passing.belief_costs()
+        probabilities, log_masses = np.empty(costs.shape), np.empty(len(costs))
+
+        def normalise(part: slice) -> None:
+            weights = np.exp(-costs[part])
+            mass, owned = weights.sum(axis=1), passing.routes.split[part] - run.packed.first_link[part]
+            probabilities[part], log_masses[part] = weights / mass[:, None], (1 - owned) * np.log(mass)
+
+        in_spans(normalise, len(costs), 1 << 14)
         beliefs = Beliefs(
-            weights / mass[:, None],
+            probabilities,
             float(log_masses.sum() - passing.normaliser),
             "exact" if passing.is_forest else "estimate",
             converged or passing.is_forest,

@@ -6,9 +6,9 @@ from graphmodels.arrays import Floats, Ints
 from pyramids.features.context import centres, downwardness, mean_colours, shape_and_colour, surroundings
 from pyramids.features.descriptor import N_OWN, Description, group_means
 from pyramids.models.crf import colour_affinity, costs_from, relative_lengths
-from pyramids.structure.contraction import components
 from pyramids.structure.level import Level
 from pyramids.structure.sums import sum_rows
+from pyramids.structure.union_find import components
 
 
 def boundary_features(found: Description, probabilities: Floats) -> Floats:

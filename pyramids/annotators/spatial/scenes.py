@@ -151,7 +151,7 @@ class SceneAnnotator(ImageEstimator):
             ``(n_images, n_categories)`` log scores, in the order of ``classes_``.
         """
         self._check_fitted()
-        return np.array(list(self._map(_scores, pair_up(images), "recognising")))
+        return np.array(self._map_images(_scores, pair_up(images), "recognising"))
 
     def predict(self, images: Iterable[Source]) -> Array:
         """Recognise each image's category.
