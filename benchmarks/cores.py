@@ -66,7 +66,8 @@ def _report(name: str, work: Callable[[], Any], repeats: int = 2) -> None:
 def messages(data: Path) -> None:
     """on built graphs"""
     grid, tsukuba, rng = grids.random_grid(1024), grids.as_graph(grids.load(data, "tsukuba")), np.random.default_rng(0)
-    _report("BP, 1024×1024×8, 30 iterations", lambda: gm.marginals(grid, gm.LBP(30, 0)).log_z)
+    _report("Sum-product, 1024×1024×8, 30 iterations", lambda: gm.marginals(grid, gm.LBP(30, 0)).log_z)
+    _report("Max-product, the same", lambda: gm.solve(grid, gm.LBP(30, 0)).energy)
     _report("TRW-S, Tsukuba, 100 iterations", lambda: gm.solve(tsukuba, gm.TRWS(100, 0)).energy)
     edges, costs = rng.integers(n := 300_000, size=(3 * n, 2)), gm.Unary(rng.random((n, 8)))
     for name, pairs in (
@@ -74,7 +75,7 @@ def messages(data: Path) -> None:
         ("shuffled grid", rng.permutation(n)[gm.grid_edges((500, 600))]),
     ):
         graph = gm.FactorGraph(np.full(n, 8), [costs, gm.Potts(pairs, 0.5)])
-        _report(f"BP, {name} of 300,000, 30 iterations", lambda g=graph: gm.marginals(g, gm.LBP(30, 0)).log_z)
+        _report(f"Sum-product, {name} of 300,000, 30 iterations", lambda g=graph: gm.marginals(g, gm.LBP(30, 0)).log_z)
 
 
 def cuts(data: Path) -> None:

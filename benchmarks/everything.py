@@ -90,15 +90,10 @@ def solvers(data: Path) -> None:
     for kind in ("irregular", "disconnected", "hubs", "2 labels", "256 labels", "mixed", "higher-order"):
         graphs = [model(kind, n) for n in (20, 5000, 50_000)]
         for name, call in calls.items():
-            if name != "expansion" or kind != "higher-order":
-                peer = _gco if name == "expansion" and kind != "mixed" else None
-                measure(
-                    f"{kind}: {name}",
-                    lambda g, call=call: call(gm.FactorGraph(g.variables, g.groups)),
-                    graphs,
-                    peer,
-                    _energy,
-                )
+            peer = _gco if name == "expansion" and kind not in ("mixed", "higher-order") else None
+            measure(
+                f"{kind}: {name}", lambda g, f=call: f(gm.FactorGraph(g.variables, g.groups)), graphs, peer, _energy
+            )
 
 
 def engine(data: Path) -> None:
@@ -122,6 +117,11 @@ def engine(data: Path) -> None:
             "100 samples": lambda g: gm.sample(g, 100),
             "joint": lambda g: gm.joint(g, [0, 19]),
             "marginal_map": lambda g: gm.marginal_map(g, [0, 19]),
+            "one variable's marginal": lambda g: gm.marginals(g, variables=[7], evidence={0: 1}),
+            "posteriors of 100 cases": lambda g: gm.posteriors(g, {0: [0, 1] * 50, 5: np.arange(100) % 3}, [7]),
+            "Messages, 10 steps": lambda g: gm.Messages(g).run(10, 0),
+            "log_z": gm.log_z,
+            "TensorBP ×20": lambda g: gm.marginals(g, gm.TensorBP(20, 0)),
             "learn, 3 steps": lambda g: gm.learn(g, [np.zeros(g.shape, int)], max_iter=3),
             "to and from pgmpy": lambda g: gm.from_pgmpy(gm.to_pgmpy(g)),
             "to and from networkx": lambda g: gm.from_networkx(gm.to_networkx(g)),
@@ -135,6 +135,49 @@ def engine(data: Path) -> None:
         }
         for name, call in calls.items():
             measure(name, call, graphs)
+
+
+def structured(data: Path) -> None:
+    """rules over 20, 2,000 and 20,000 variables; building included"""
+    row(*HEADER)
+
+    def graph(n: int, kind: str) -> gm.FactorGraph:
+        rng, k = np.random.default_rng(n), 2 if kind in ("parity", "clauses") else 5
+        scopes = np.concatenate([rng.permutation(n).reshape(-1, 5) for _ in range(2)])
+        rule = {
+            "parity": lambda: gm.Parity(scopes),
+            "clauses": lambda: gm.Clause(scopes, rng.integers(2, size=scopes.shape)),
+            "all different": lambda: gm.AllDifferent(scopes),
+            "robust Pⁿ": lambda: gm.RobustPn(scopes),
+            "label costs": lambda: gm.LabelCost(n / 20),
+        }[kind]()
+        return gm.FactorGraph(np.full(n, k), [gm.Unary(rng.random((n, k))), rule])
+
+    for kind in ("parity", "clauses", "all different", "robust Pⁿ", "label costs"):
+        measure(f"{kind}: auto", lambda n, kind=kind: gm.solve(graph(n, kind)), [20, 2000, 20_000])
+        measure(
+            f"{kind}: lbp ×20", lambda n, kind=kind: gm.marginals(graph(n, kind), gm.LBP(20, 0)), [20, 2000, 20_000]
+        )
+
+
+def features(data: Path) -> None:
+    """20 steps of learning from 2, 40 and 400 examples of 6×6 variables, with 4 labels and 10 features"""
+    import torch
+
+    row(*HEADER)
+    rng, edges = np.random.default_rng(0), gm.grid_edges((6, 6))
+
+    def example(kind: type[gm.LinearPotts | gm.LinearTable]) -> gm.FactorGraph:
+        groups = {"seen": gm.LinearUnary(rng.normal(size=(36, 10))), "pairs": kind(edges, rng.random((60, 2)))}
+        return gm.FactorGraph(np.full((6, 6), 4), groups)
+
+    labels, counts = rng.integers(4, size=(400, 6, 6)), (2, 40, 400)
+    for kind in (gm.LinearPotts, gm.LinearTable):
+        sets = [[example(kind) for _ in range(count)] for count in counts]
+        measure(f"{kind.__name__}, by lbp", lambda g: gm.learn(g, labels[: len(g)], solver="lbp", max_iter=20), sets)
+    layer, batches = sets[0][0], [{"seen": torch.randn(count, 36, 4, requires_grad=True)} for count in counts]
+    measure("nn.log_z by lbp, and back", lambda costs: gm.nn.log_z(layer, costs, "lbp").sum().backward(), batches)
+    measure("nn.beliefs, and back", lambda costs: gm.nn.beliefs(layer, costs)[..., 0].sum().backward(), batches)
 
 
 def images(data: Path) -> None:
@@ -155,6 +198,17 @@ def images(data: Path) -> None:
         measure(f"{type(each).__name__}.fit, 4 images", lambda pair, m=each: m.fit(*pair), sets)
         each.fit(*sets[1])
     scenes = pyr.SceneAnnotator().fit(sets[1][0], [0, 1, 0, 1])
+
+    pairs = [(scenes_[0], masks[0]) for scenes_, masks in sets]
+    strokes = [(image, np.where(np.indices(mask.shape)[0] % 12 == 0, mask + 1, 0)) for image, mask in pairs]
+    measure("fit_scribbles", lambda pair: pyr.Annotator().fit_scribbles(*pair), strokes)
+    words = [[["a", "b"], ["a"], ["b", "c"], ["c"]]] * 3
+    measure(
+        "fit_keywords, 4 images", lambda each: pyr.Annotator().fit_keywords(each[0][0], each[1]), list(zip(sets, words))
+    )
+    measure("measure", lambda pair: pyr.measure(pair[1], pair[0]), pairs)
+    with tempfile.TemporaryDirectory() as folder:
+        measure("write_polygons", lambda pair: pyr.write_polygons(Path(folder, "a.geojson"), pair[1]), pairs)
 
     for kind, inputs in kinds.items():
         measure(f"{kind}: build_pyramid", pyr.build_pyramid, inputs, watershed)
@@ -190,4 +244,4 @@ def commands(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, solvers, engine, images, commands)
+    run_parts(__doc__, solvers, engine, structured, features, images, commands)

@@ -133,13 +133,14 @@ def _thinhpf(costs: np.ndarray) -> tuple[float, np.ndarray]:
     n = costs.size // 2
 
     def cut() -> Any:
-        edges, gains = gm.grid_edges(costs.shape[:-1]) + 2, np.rint(1000 * np.diff(costs).ravel()).astype(np.int32)
-        network, nodes = thinhpf.hpf(n + 2, 2 * len(edges) + n), np.arange(2, n + 2)
+        edges = gm.grid_edges(costs.shape[:-1]).astype(np.uint32) + 2
+        gains = np.rint(1000 * np.diff(costs).ravel()).astype(np.int32)
+        network, nodes = thinhpf.hpf(n + 2, 2 * len(edges) + n), np.arange(2, n + 2, dtype=np.uint32)
         network.add_node(n + 2)
         network.set_source(0)
         network.set_sink(1)
         network.add_edges(np.where(gains > 0, 0, nodes), np.where(gains > 0, nodes, 1), np.abs(gains))
-        for tails, heads in (edges.T, edges.T[::-1]):
+        for tails, heads in (edges.T.copy(), edges.T[::-1].copy()):
             network.add_edges(tails, heads, np.full(len(edges), round(1000 * _SMOOTHING), np.int32))
         network.mincut()
         return network

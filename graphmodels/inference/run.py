@@ -176,9 +176,10 @@ class Run:
     @property
     def schedule(self) -> Schedule:
         """An order for updating the variables, with the ranges of it that can run side by side."""
-        if "schedule" not in self.graph.wiring_cache:
-            self.graph.wiring_cache["schedule"] = plan_schedule(self.packed)
-        return self.graph.wiring_cache["schedule"]
+        key = "schedule in solve" if self._minimising else "schedule"
+        if key not in self.graph.wiring_cache:
+            self.graph.wiring_cache[key] = plan_schedule(self.packed, self._minimising)
+        return self.graph.wiring_cache[key]
 
     def sweep(self, visit: Callable[[Ints], Outcome]) -> list[Outcome]:
         """Call ``visit`` on each block of the schedule's variables, in threads where safe. Lists what it returns.

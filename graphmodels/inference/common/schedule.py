@@ -20,7 +20,8 @@ from graphmodels.model.packed import Packed
 Phases = list[list[tuple[int, int]]]
 
 _SMALLEST_STRIP = 1 << 15  # in states: below this, handing a strip to a thread costs more than it saves
-_SEAM_SHARE = 0.016  # more seams than this slow down convergence more than further threads help
+# With more seams than this, a search for low energy needs more sweeps. Marginals depend less on what is far away.
+_SEAM_SHARE_IN_SOLVE, _SEAM_SHARE = 0.005, 0.016
 _MOST_COLOURS = 24  # variables that would need another go last, on one thread
 
 
@@ -30,10 +31,15 @@ class Schedule(NamedTuple):
     order: Ints
     phases: Phases
 
+    @property
+    def has_strips(self) -> bool:
+        """Whether it is strips side by side, and then any seams."""
+        return len(self.phases[0]) > 1 and len(self.phases) <= 2
 
-def plan_schedule(packed: Packed) -> Schedule:
+
+def plan_schedule(packed: Packed, minimising: bool) -> Schedule:
     """As many strips as thin seams allow."""
-    n = packed.n_variables
+    n, most_seams = packed.n_variables, _SEAM_SHARE_IN_SOLVE if minimising else _SEAM_SHARE
     order, smallest = np.arange(n, dtype=np.int32), max(2, _SMALLEST_STRIP * n // int(packed.first_state[-1]))
     if n >= 2 * smallest and is_scattered(packed, order):
         return _by_colour(packed, smallest // 4)
@@ -42,13 +48,13 @@ def plan_schedule(packed: Packed) -> Schedule:
         strip_of = np.arange(len(strips), dtype=np.uint8).repeat([end - begin for begin, end in strips])
         on_seam = _seams(packed, strip_of)
         share = np.count_nonzero(on_seam) / n
-        if share <= (0.5 if len(strips) == 2 else _SEAM_SHARE):
+        if share <= (0.5 if len(strips) == 2 else most_seams):
             inner = [order[begin:end][~on_seam[begin:end]][:: (-1) ** i] for i, (begin, end) in enumerate(strips)]
             seams = [order[begin:end][on_seam[begin:end]] for begin, end in strips]
             if share * n < smallest or (_seams(packed, strip_of * on_seam) & on_seam).any():  # if two seams touch
                 seams = [np.concatenate(seams)]
             return schedule_of([inner, seams])
-        strips = spans(n, 1, most=min(len(strips) // 2, max(2, int(len(strips) * _SEAM_SHARE / share) + 1)))
+        strips = spans(n, 1, most=min(len(strips) // 2, max(2, int(len(strips) * most_seams / share) + 1)))
     return Schedule(order, [[(0, n)]])
 
 

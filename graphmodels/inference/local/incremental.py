@@ -28,8 +28,8 @@ def sweeper(run: Run, labels: Ints, coldest: float) -> tuple[Sweeper, int]:
     )
     if largest < _WIDEST_RANGE * coldest and packed.is_pairwise and (packed.cardinalities == 2).all():
         return _flipper(run, labels), max(10 * batch, _DENSE_BATCH * _is_dense(packed))
-    # A hard constraint cannot be taken off a sum again, and a large graph gains more from threads.
-    if largest >= _WIDEST_RANGE * coldest or run.schedule.phases != [[(0, len(labels))]]:
+    # A hard constraint cannot be taken off a sum again, and a large grid gains more from threads.
+    if largest >= _WIDEST_RANGE * coldest or run.schedule.has_strips:
         return lambda temperatures: resample(run, labels, temperatures), batch
     costs = all_local_costs(run.graph, packed, labels)
     scratch = np.zeros((2, costs.shape[1]))

@@ -134,7 +134,7 @@ class Annotator(MaskAnnotator):
                 weights = last.reweighed(weights)
         return {name: weight for name, weight in weights.items() if weight}
 
-    def fit_scribbles(self, image: Source | Iterable[Source], scribbles: Source | Iterable[Source]) -> Self:
+    def fit_scribbles(self, image: Source | Iterable[Source], strokes: Source | Iterable[Source]) -> Self:
         """Learn from strokes. On the images that they were drawn on, they also spread along the region graph.
 
         The canvas is unlabelled. That is 0, as in napari and scikit-image, unless 255 or negative values fill
@@ -142,12 +142,12 @@ class Annotator(MaskAnnotator):
 
         Args:
             image: An array or a path, or a list of them. A volume may have strokes on a few planes.
-            scribbles: A mask of the image's size or a file of polygons; or a list with one, or None, for each image.
+            strokes: A mask of the image's size or a file of polygons; or a list with one, or None, for each image.
 
         Returns:
             The fitted model.
         """
-        given: Any = ([image], [scribbles]) if is_one_image(scribbles, self.n_axes) else (image, scribbles)
+        given: Any = ([image], [strokes]) if is_one_image(strokes, self.n_axes) else (image, strokes)
         examples = [example for example in pair_up(*given) if example.mask is not None]
         if not examples:
             raise ValueError("No image has strokes.")
