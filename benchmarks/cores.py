@@ -5,12 +5,14 @@ between. It hands the tasks to 16 workers in their order, and charges for each h
 takes tasks not to compete for memory or for Python's lock.
 """
 
+import contextlib
 import heapq
 import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import grids
 import numba
@@ -46,11 +48,11 @@ def _projected_gain(work: Callable[[], Any]) -> float:
 
     ours = [module for name, module in sys.modules.items() if name.startswith(("graphmodels.", "pyramids."))]
     users = [module for module in ours if vars(module).get("in_threads") is in_threads]
-    for module in users:
-        module.in_threads = timing_tasks
-    seconds = timed(work, 1, False)[0]
-    for module in users:
-        module.in_threads = in_threads
+    with contextlib.ExitStack() as patches:
+        for module in users:
+            patches.enter_context(mock.patch.object(module, "in_threads", timing_tasks))
+        patches.enter_context(mock.patch("pyramids.jobs.thread_count", lambda: _CORES))  # which sets its batches' size
+        seconds = timed(work, 1, False)[0]
     return seconds / (seconds - saved[0])
 
 

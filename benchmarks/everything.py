@@ -142,7 +142,7 @@ def structured(data: Path) -> None:
     row(*HEADER)
 
     def graph(n: int, kind: str) -> gm.FactorGraph:
-        rng, k = np.random.default_rng(n), 2 if kind in ("parity", "clauses") else 5
+        rng, k = np.random.default_rng(n), 2 if kind in ("parity", "clauses") else 7
         scopes = np.concatenate([rng.permutation(n).reshape(-1, 5) for _ in range(2)])
         rule = {
             "parity": lambda: gm.Parity(scopes),

@@ -9,4 +9,5 @@ def imported(module: str, extra: str, who_needs: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError:
-        raise ModuleNotFoundError(f"{who_needs} the {extra} extra: pip install '.[{extra}]' in the checkout.") from None
+        advice = f"pip install '.[{extra}]' in the checkout, or add [{extra}] to the wheel's name"
+        raise ModuleNotFoundError(f"{who_needs} the {extra} extra: {advice}.") from None

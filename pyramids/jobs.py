@@ -89,7 +89,7 @@ def map_items(
 
 
 def _in_batches(function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]) -> Iterator[Any]:
-    size = max(128, 8 * thread_count())
+    size = 16 * thread_count()
     for first in range(0, len(items), size):
         with single_threaded_blas():
             results = in_threads(lambda item: function(shared, item), items[first : first + size])

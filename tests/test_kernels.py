@@ -2,6 +2,8 @@ import importlib
 import os
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -98,3 +100,21 @@ def test_disabling_the_jit_fails_at_once_and_says_why():
         text=True,
     )
     assert "cannot run with NUMBA_DISABLE_JIT=1: its kernels use SIMD" in done.stderr
+
+
+def test_helpers_share_the_caller_s_thread_count_and_stop_after_an_error(monkeypatch):
+    from graphmodels.compiled import threads
+
+    barrier, started = threading.Barrier(3, timeout=10), []
+    monkeypatch.setattr(threads._helper, "thread_count", 3, raising=False)
+    assert threads.in_threads(lambda _: (barrier.wait(), threads.thread_count())[1], range(3)) == [3] * 3
+
+    def fail_in_a_helper(item):
+        started.append(item)
+        if threading.current_thread().name.startswith("graphmodels"):
+            raise KeyError(item)
+        time.sleep(0.05)
+
+    with pytest.raises(KeyError):
+        threads.in_threads(fail_in_a_helper, range(200))
+    assert len(started) < 100

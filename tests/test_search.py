@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import graphmodels as gm
+from graphmodels.inference.auto.repair import repair
 from graphmodels.inference.search import nogoods
 
 
@@ -46,3 +47,14 @@ def test_a_planted_3_sat_problem_is_solved():
     states = rng.integers(2, size=scopes.shape)
     kept = np.isin((states == hidden[scopes]).sum(axis=1), (1, 2))  # so that signs give no hint
     assert is_possible(gm.FactorGraph([2] * n, [gm.Clause(scopes[kept], states[kept])]), "auto")
+
+
+@pytest.mark.parametrize("length", [3, 8])
+def test_annealing_the_broken_constraints_finds_an_allowed_labelling(length):
+    rng, n = np.random.default_rng(0), 200
+    scopes = np.array([rng.permutation(n)[:length] for _ in range(600 if length == 3 else 40)])
+    rule = gm.Clause(scopes, rng.integers(2, size=scopes.shape)) if length == 3 else gm.Exactly(scopes, 2)
+    run = gm.Run(gm.FactorGraph([2] * n, [gm.Unary(rng.random((n, 2))), rule]).condition({0: 1}))
+    assert run.offer(np.zeros(run.graph.n_variables, int)) == np.inf
+    repair(run)
+    assert run.asked.energy(run.labels[:n]) < np.inf

@@ -21,12 +21,15 @@ Outcome = TypeVar("Outcome")
 
 _SMALLEST_COPY = 1 << 17  # entries
 
+_helper = threading.local()
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
 
 
 def thread_count() -> int:
     """What ``numba.set_num_threads`` chose, or else ``NUMBA_NUM_THREADS``, or else the number of cores."""
+    if hasattr(_helper, "thread_count"):  # numba's setting belongs to the thread that made it
+        return _helper.thread_count
     try:
         numba.threading_layer()
     except ValueError:  # nothing was chosen, and asking would start numba's own threads
@@ -38,21 +41,26 @@ def in_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> li
     """``[function(item) for item in items]``, shared between the caller and the pool."""
     if len(items) == 1:
         return [function(items[0])]
-    n_helpers = min(thread_count(), len(items)) - 1
+    n_threads = thread_count()
+    n_helpers = min(n_threads, len(items)) - 1
     if n_helpers <= 0:
         return [function(item) for item in items]
     outcomes: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))
 
     def drain() -> None:
-        for index in waiting:
-            outcomes[index] = function(items[index])
+        try:
+            for index in waiting:
+                outcomes[index] = function(items[index])
+        finally:
+            collections.deque(waiting, 0)  # after an error or Ctrl-C, leave the others nothing more to start
 
-    helpers = [_pool().submit(drain) for _ in range(n_helpers)]
-    try:
+    def help_out() -> None:
+        _helper.thread_count = n_threads
         drain()
-    finally:
-        collections.deque(waiting, 0)  # after an error or Ctrl-C, leave the helpers nothing more to start
+
+    helpers = [_pool(n_threads - 1).submit(help_out) for _ in range(n_helpers)]
+    drain()
     for helper in helpers:
         if not helper.cancel():  # one that never started has nothing left to do, so nesting cannot hang
             helper.result()
@@ -106,8 +114,8 @@ def _blas() -> Any:
 
 
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="graphmodels")
+def _pool(n_helpers: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(n_helpers, thread_name_prefix="graphmodels")
 
 
 if hasattr(os, "register_at_fork"):

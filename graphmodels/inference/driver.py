@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import importlib
 import math
+import time
 from collections.abc import Iterable
 from typing import Any, Literal, overload
 
@@ -81,16 +82,14 @@ def solve(
         ([0, 0], 1.0, True)
     """
     solver = get_solver(solver, "minimise")
-    graph = as_graph(graph, evidence)
+    graph, began = as_graph(graph, evidence), time.perf_counter()
     if moved := _renumbered_for(solver, graph):
-        options: Any = {
-            "init": _moved(init, graph, moved),
-            "seed": seed,
-            "time_limit": time_limit,
-            "callback": callback,
-        }
-        best = solve(moved.graph, solver, **options)
-        return dataclasses.replace(best, labels=best.labels[moved.new].reshape(graph.shape), variables=graph.variables)
+        left = _left_of(time_limit, began)
+        best = solve(
+            moved.graph, solver, init=_moved(init, graph, moved), seed=seed, time_limit=left, callback=callback
+        )
+        labels, seconds = best.labels[moved.new].reshape(graph.shape), time.perf_counter() - began
+        return dataclasses.replace(best, labels=labels, seconds=seconds, variables=graph.variables)
     run = Run(graph, init=init, seed=seed, time_limit=time_limit, callback=callback, minimising=True)
     if run.init is not None:
         allowed = run.feasible_near(run.init, briefly=True)
@@ -155,13 +154,15 @@ def marginals(
             raise ValueError("factors=True needs the whole graph, so leave out variables=.")
         graph, known = as_graph(graph).split_evidence(evidence)
         return marginals_of(graph, known, indices_of(graph, variables), solver, **options)
-    solver, graph = get_solver(solver, "marginalise"), as_graph(graph, evidence)
+    solver, graph, began = get_solver(solver, "marginalise"), as_graph(graph, evidence), time.perf_counter()
     if moved := _renumbered_for(solver, graph):
-        found = marginals(moved.graph, solver, factors=factors, **options | {"init": _moved(init, graph, moved)})
+        options |= {"init": _moved(init, graph, moved), "time_limit": _left_of(time_limit, began)}
+        found = marginals(moved.graph, solver, factors=factors, **options)
         return dataclasses.replace(
             found,
             probabilities=found.probabilities.take(moved.new, axis=0).reshape(*graph.shape, -1),
             factors={name: moved.factors_as_before(name, each) for name, each in found.factors.items()},
+            seconds=time.perf_counter() - began,
             variables=graph.variables,
         )
     run = Run(graph, wants_factors=factors, reports_energy=False, **options)
@@ -399,6 +400,11 @@ def _for_question(model: Any, variables: list[Any], evidence: Labelling | None) 
 def _renumbered_for(solver: Solver, graph: FactorGraph) -> Renumbered | None:
     """A solver that is not listed may rely on the graph's shape and numbering."""
     return renumbered(graph) if type(solver).__module__.startswith(_INDIFFERENT_TO_NUMBERING) else None
+
+
+def _left_of(time_limit: float | None, began: float) -> float | None:
+    """A limit that is invalid is passed on, to be refused."""
+    return max(time_limit - (time.perf_counter() - began), 0) if time_limit and time_limit > 0 else time_limit
 
 
 def _moved(init: Labelling | Solution | None, graph: FactorGraph, moved: Renumbered) -> Ints | None:

@@ -127,9 +127,18 @@ class Run:
         Args:
             ruled_out: A mask over all states, ordered as ``packed.unary``. An optimum must remain.
         """
-        view, unary = copy.copy(self), self.packed.unary.copy()
+        unary = self.packed.unary.copy()
         unary[: len(ruled_out)][ruled_out] = np.inf
-        view.packed = self.packed._replace(unary=unary)
+        return self.with_packed(self.packed._replace(unary=unary))
+
+    def with_packed(self, packed: Packed) -> "Run":
+        """A view of the run whose solvers see other costs. Labellings are still scored by the graph's own.
+
+        Args:
+            packed: With the same variables and factors.
+        """
+        view = copy.copy(self)
+        view.packed = packed
         return view
 
     @property

@@ -45,7 +45,7 @@ def factor_counts(parameters: Parameters, data: _Data, features: Mapping[str, "F
     for name, table in parameters.tables.items():
         counts.append(np.full(np.isfinite(table).sum(), n_factors(name) / table.size))
     for name, values in parameters.coefficients.items():
-        counts.append(features[name].count.repeat(values[0].size) / values[0].size)
+        counts.append(features[name].n_present.repeat(values[0].size) / values[0].size)
     return np.concatenate(counts)
 
 
@@ -53,7 +53,7 @@ class FeatureSizes(NamedTuple):
     """Of each feature of one group, over all the examples."""
 
     size: Floats  # its spread if it has an offset, or else the root mean square of its values other than zero
-    count: Floats  # of those values
+    n_present: Floats  # how many such values it has
     offset: Floats  # its mean where that outweighs its spread, as with years, and a bias can take it; or zero
     constant: Floats  # its value if it has only one, as a bias does; or else zero
 

@@ -17,6 +17,10 @@ from graphmodels.model.variables import Variables
 class Linear(Group):
     """What `LinearUnary`, `LinearTable` and `LinearPotts` share. `learn` fits their coefficients.
 
+    Args:
+        scopes: As in `Table`. Use one of the three kinds, and not this class.
+        weights: As in `Table`.
+
     Attributes:
         features: ``(F, D)``, dense or sparse, with a row for each factor.
         feature_names: The columns, if the features came in a DataFrame. Otherwise None.

@@ -5,6 +5,7 @@ import dataclasses
 import math
 from collections.abc import Iterable, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from pyramids.nodata import valid_pixels
 from pyramids.pixels import channels_last, chosen_bands
 
 Source = ArrayLike | str | PathLike[str]
-SMALL_IMAGE = 1 << 20  # pixels
+SMALL_IMAGE, _BANDS = 1 << 20, 4  # pixels, of that many bands
 _A_STACK = "a stack of planes. Only an Annotator that is trained on volumes labels those; declare them with spacing="
 
 
@@ -59,12 +60,17 @@ class Decoded(NamedTuple):
 
 
 def is_small(example: Example) -> bool:
-    """Whether several such images can be in memory at once. Of a file, only the header is read."""
+    """Whether several such images can be in memory at once. Of a file, only the header and the length are read."""
+    image = example.image
+    if not isinstance(image, str | PathLike):
+        return isinstance(image, np.ndarray) and image.size <= _BANDS * SMALL_IMAGE
     try:
-        shape = read_geometry(example.image).shape if is_path(example.image) else example.image.shape[:3]
-    except (AttributeError, OSError, ValueError):  # reading it will say what is wrong
+        return (
+            Path(image).stat().st_size <= 2 * _BANDS * SMALL_IMAGE
+            and math.prod(read_geometry(image).shape) <= SMALL_IMAGE
+        )
+    except (OSError, ValueError):  # reading it will say what is wrong
         return False
-    return math.prod(shape) <= SMALL_IMAGE * (1 if is_path(example.image) else 3)
 
 
 def pair_up(images: Iterable[Any], masks: Iterable[Any] | None = None) -> list[Example]:

@@ -62,6 +62,7 @@ def _number_roots(links: Ints, begin: int, end: int, count: int, numbers: Ints) 
 
 @kernel
 def _number_nodes(links: Ints, begin: int, end: int, count: int, numbers: Ints) -> int:
+    """Other parts may be reading this one's roots, which are written again with the numbers that they have."""
     for node in range(uint32(begin), uint32(end)):
         lower = uint32(links[node])
         while lower < begin and links[lower] != lower:

@@ -11,6 +11,7 @@ from graphmodels.arrays import Bools, Ints
 from graphmodels.errors import TooLargeError
 from graphmodels.inference.auto.neighbourhoods import Neighbourhoods
 from graphmodels.inference.auto.portfolio import Portfolio
+from graphmodels.inference.auto.repair import repair
 from graphmodels.inference.common.constraints import has_hard_factors
 from graphmodels.inference.cuts.fusion import Fusion
 from graphmodels.inference.cuts.moves import cut_binary
@@ -107,6 +108,8 @@ def _get_past_constraints(run: Run) -> None:
         run.offer(np.pad(likeliest, (0, run.graph.n_variables - len(likeliest))))
     if run.energy == math.inf:
         LBP(max_iter=50, damping=0.5).minimise(run.stage("lbp"))
+    if run.energy == math.inf:
+        repair(run.stage("annealing"))
     _search(run, briefly=False)
 
 

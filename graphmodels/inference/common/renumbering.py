@@ -31,6 +31,15 @@ class Renumbered(NamedTuple):
         return values[np.argsort(self.old_rows[name])] if name in self.old_rows else values
 
 
+class _Plan(NamedTuple):
+    """What graphs with the same wiring can share."""
+
+    old: Ints
+    new: Ints
+    old_rows: list[Ints]  # for each group that joins variables
+    wiring_cache: dict[str, Any]  # the new graphs'
+
+
 class _Variables(Variables):
     """Errors still name variables as the user does."""
 
@@ -50,12 +59,11 @@ def renumbered(graph: FactorGraph) -> Renumbered | None:
         if "renumbering" not in graph.wiring_cache:
             graph.wiring_cache["renumbering"] = _plan(graph)
         plan = graph.wiring_cache["renumbering"]
-        graph.cache["renumbered"] = plan and _apply(graph, *plan)
+        graph.cache["renumbered"] = None if plan is None else _apply(graph, *plan)
     return graph.cache["renumbered"]
 
 
-def _plan(graph: FactorGraph) -> tuple[Ints, Ints, list[Ints], dict[str, Any]] | None:
-    """What graphs with the same wiring can share."""
+def _plan(graph: FactorGraph) -> _Plan | None:
     packed, numbers = graph.packed, np.arange(graph.n_variables, dtype=np.int32)
     if not is_scattered(packed, numbers):
         return None
@@ -65,7 +73,7 @@ def _plan(graph: FactorGraph) -> tuple[Ints, Ints, list[Ints], dict[str, Any]] |
         old = np.argsort(colours_of(packed), kind="stable")
         new[old] = numbers
     rows = [np.argsort(new[group.scopes].min(axis=1), kind="stable") for _, group in joining_groups(graph.groups)]
-    return old, new, rows, {}
+    return _Plan(old, new, list(rows), wiring_cache={})
 
 
 def _from_the_far_side(packed: Packed) -> Ints:
@@ -80,5 +88,6 @@ def _apply(graph: FactorGraph, old: Ints, new: Ints, rows: list[Ints], wiring_ca
         for name, group in graph.groups.items()
     }
     result = FactorGraph(_Variables(graph.variables, old), groups, graph.weights)
-    result.wiring_cache, result.cache["renumbered"] = wiring_cache, None
+    result.wiring_cache = wiring_cache
+    result.cache["renumbered"] = None  # a random graph is still scattered, but can get no better
     return Renumbered(result, old, new, old_rows)

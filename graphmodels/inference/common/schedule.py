@@ -51,7 +51,7 @@ def plan_schedule(packed: Packed, minimising: bool) -> Schedule:
         if share <= (0.5 if len(strips) == 2 else most_seams):
             inner = [order[begin:end][~on_seam[begin:end]][:: (-1) ** i] for i, (begin, end) in enumerate(strips)]
             seams = [order[begin:end][on_seam[begin:end]] for begin, end in strips]
-            if share * n < smallest or (_seams(packed, strip_of * on_seam) & on_seam).any():  # if two seams touch
+            if share * n < smallest or _seams_touch(packed, strip_of, on_seam):
                 seams = [np.concatenate(seams)]
             return schedule_of([inner, seams])
         strips = spans(n, 1, most=min(len(strips) // 2, max(2, int(len(strips) * most_seams / share) + 1)))
@@ -88,6 +88,11 @@ def _seams(packed: Packed, strip_of: Ints) -> Bools:
 
     in_threads(mark, spans(len(packed.weight), 1 << 15))
     return on_seam
+
+
+def _seams_touch(packed: Packed, strip_of: Ints, on_seam: Bools) -> bool:
+    """With all other variables put in the first strip, a seam that still joins a later strip joins another seam."""
+    return bool((_seams(packed, strip_of * on_seam) & on_seam).any())
 
 
 def _by_colour(packed: Packed, smallest: int) -> Schedule:

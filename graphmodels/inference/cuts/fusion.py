@@ -95,7 +95,7 @@ class Fusion:
         counts = in_threads(lambda part: _count_choices(packed, keep, take, *part), parts)
         firsts = np.cumsum([(0, 0), *counts], axis=0).tolist()
         outputs = self._members, self._node_of, self._space.first_arc
-        in_threads(lambda at: _number(packed, keep, take, *parts[at], *firsts[at], *outputs), range(len(parts)))
+        in_threads(lambda at: _number(packed, keep, take, parts[at], tuple(firsts[at]), *outputs), range(len(parts)))
         n_nodes, n_arcs = firsts[-1]
         self._space.first_arc[n_nodes] = n_arcs
         return n_nodes
@@ -151,15 +151,14 @@ def _number(
     packed: Packed,
     keep: Ints,
     take: Ints,
-    begin: int,
-    stop: int,
-    node: int,
-    arc: int,
+    variables: tuple[int, int],
+    firsts: tuple[int, int],
     members: Ints,
     node_of: Ints,
     first_arc: Ints,
 ) -> None:
-    for variable in range(uint32(begin), uint32(stop)):
+    node, arc = firsts
+    for variable in range(uint32(variables[0]), uint32(variables[1])):
         node_of[variable] = -1
         if keep[variable] != take[variable]:
             members[node], node_of[variable], first_arc[node] = variable, node, arc

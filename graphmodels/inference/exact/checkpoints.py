@@ -19,9 +19,10 @@ class Segments(NamedTuple):
     shared: tuple[int, int]
 
 
-def plan_checkpoints(cliques: Cliques, most_entries: float) -> tuple[Segments, Ints]:
-    """The segments, and where each message then starts. It may not get within ``most_entries``."""
-    plans = (_with_segments_of(cliques, share * most_entries) for share in (0.25, 0.5, 0.75))
+def plan_checkpoints(cliques: Cliques) -> tuple[Segments, Ints]:
+    """The segments that need the least memory, and where each message then starts."""
+    total = float(cliques.size.sum())
+    plans = (_with_segments_of(cliques, total / n_segments) for n_segments in np.geomspace(2, 64, 11))
     return min(plans, key=lambda plan: plan[0].shared[1])
 
 

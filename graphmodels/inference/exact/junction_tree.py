@@ -33,9 +33,9 @@ class JunctionTree:
         self._is_root = self.cliques.first_axis[1:] == self.cliques.first_axis[:-1]
         self._segments = Segments([(0, len(counts))], shared=(0, 0))
 
-    def save_memory(self, most_entries: float) -> None:
+    def save_memory(self) -> None:
         """Keep only some messages, and work out the others again on the way back. Then `draw` is of no use."""
-        self._segments, self.cliques.start[:] = plan_checkpoints(self.cliques, most_entries)
+        self._segments, self.cliques.start[:] = plan_checkpoints(self.cliques)
         self.n_entries = self._segments.shared[1]
 
     def collect(self, summed: Bools, interrupted: Callable[[], bool]) -> float | None:
@@ -118,7 +118,7 @@ class JunctionTree:
         return shares_of(self.cliques, chosen[0]) if self._work[chosen[0]] >= WORTH_SHARING else [WHOLE]
 
     def _more_scratch(self) -> Scratch:
-        return Scratch(*map(np.empty_like, self._scratch))
+        return Scratch._make(map(np.empty_like, self._scratch))
 
     def _reading_space(self) -> tuple[Ints, Floats]:
         return np.zeros(self.packed.n_variables, np.int64), np.zeros(self._counts.max() + WIDTH)

@@ -49,8 +49,8 @@ def sums_aside(
     for source in cliques.input[cliques.first_input[clique] : cliques.first_input[clique + 1]].tolist():
         if source >= 0:  # ``usage`` is empty, or else each factor has a table of its own
             end = packed.first_end[source]
-            size = packed.stride[end] * np.diff(packed.first_state[packed.scope[end] :][:2])[0]
-            targets.append(usage[packed.offset[source] :][:size])
+            n_rows = packed.first_state[packed.scope[end] + 1] - packed.first_state[packed.scope[end]]
+            targets.append(usage[packed.offset[source] :][: n_rows * packed.stride[end]])
         else:
             needs_copy = not leading.issubset(_axes(cliques, ~source))
             targets.append(posteriors[cliques.start[~source] :][: cliques.size[~source] * needs_copy])

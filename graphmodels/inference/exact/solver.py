@@ -99,7 +99,7 @@ class Exact(Minimiser, MarginalSolver, Sampler, MarginalMapSolver):
         if order is not None:
             tree = JunctionTree(run.packed, alive, counts, order)
             if tree.n_entries > entries and not keeps_all:
-                tree.save_memory(entries)
+                tree.save_memory()
             if tree.n_entries <= entries and order.work <= self.max_work:
                 return tree
             need = f"{8 * copies * tree.n_entries / 2**30:.3g} GiB of memory and {order.work:.2g} steps, more than"

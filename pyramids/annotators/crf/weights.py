@@ -95,7 +95,7 @@ def _learnt(drafts: list[Draft], start: dict[str, float]) -> dict[str, float]:
         np.pad(majority(draft.counts), (0, draft.graph.n_variables - len(draft.counts)), constant_values=-1)
         for draft in drafts
     ]
-    size = max(1, round(_REGIONS_A_STEP / np.mean([graph.n_variables for graph in graphs])))
+    size = int(np.clip(_REGIONS_A_STEP // np.mean([graph.n_variables for graph in graphs]), 1, len(graphs) // 4 + 1))
     options: Any = {"method": "margin", "solver": QUICK_SOLVER, "batch_size": size, "max_iter": 50, "progress": False}
     found = learn(graphs, labels, weights=list(start), **options).weights
     noise, weights, best = max(WORTHWHILE, ONE_IMAGES_LUCK / len(drafts)), start, accuracy(drafts)
