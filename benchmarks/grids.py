@@ -171,12 +171,12 @@ def random_grid(side: int, table: bool = False) -> gm.FactorGraph:
     return gm.FactorGraph(np.full((side, side), 8), [gm.Unary(rng.random((side, side, 8))), pairs])
 
 
-def _pgmax(graph: gm.FactorGraph, damping: float) -> dict[str, tuple[float, list]]:
+def _pgmax(graph: gm.FactorGraph, damping: float, iterations: int = BP_ITERATIONS) -> dict[str, tuple[float, list]]:
     """PGMax's seconds and labels on the same grid, by mode."""
     unary, pairs = graph.groups.values()
     with tempfile.TemporaryDirectory() as folder:
         problem = Path(folder, "problem.npz")
-        settings = {"iterations": BP_ITERATIONS, "repeats": BP_REPEATS, "damping": damping}
+        settings = {"iterations": iterations, "repeats": BP_REPEATS, "damping": damping}
         np.savez(problem, unary=unary.costs.reshape(*graph.shape, -1), table=pairs.tables()[0], **settings)
         command = [os.environ["PGMAX_PYTHON"], Path(__file__).with_name("pgmax_peer.py"), problem]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
@@ -203,18 +203,18 @@ def tensors(data: Path) -> None:
     """an iteration of TensorBP with 8 labels, in single precision: 384×384 on a GPU if there is one, or else 128×128"""
     import torch
 
-    device, side = ("cuda", 384) if torch.cuda.is_available() else ("cpu", 128)
+    device, side, iterations = ("cuda", 384, 200) if torch.cuda.is_available() else ("cpu", 128, 10)
     row("device", "factors", "compiled", "ours (ms)", "PGMax (ms)", "ratio", "labels that agree, %")
     for factors in ("Potts", "table"):
         graph = random_grid(side, factors == "table")
-        (name, unary), (peer, peer_labels) = next(iter(graph.groups.items())), _pgmax(graph, 0.5)["sum"]
+        (name, unary), (peer, peer_labels) = next(iter(graph.groups.items())), _pgmax(graph, 0.5, iterations)["sum"]
         costs = {name: torch.tensor(unary.costs, dtype=torch.float32, device=device)}
         for compiled in (False, True):
-            solver = gm.TensorBP(BP_ITERATIONS, tol=0, damping=0.5, compiled=compiled)
+            solver = gm.TensorBP(iterations, tol=0, damping=0.5, compiled=compiled)
             seconds, labels = timed(
                 lambda g=graph, c=costs, s=solver: gm.nn.beliefs(g, c, s).argmax(-1).cpu(), BP_REPEATS
             )
-            milliseconds = (1000 * each / BP_ITERATIONS for each in (seconds, peer))
+            milliseconds = (1000 * each / iterations for each in (seconds, peer))
             row(device, factors, compiled, *milliseconds, peer / seconds, 100 * np.mean(labels.numpy() == peer_labels))
 
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from graphmodels import LBP, learn, marginals, solve
+from graphmodels import LBP, marginals, solve
 from graphmodels.compiled import in_threads
 from pyramids.annotators.crf.finest_level import shows_boundaries
 from pyramids.annotators.crf.stage import QUICK_SOLVER, Draft, Training, some_of
-from pyramids.annotators.region_classifier import majority
 
 _START = {
     "unary": 1.0,
@@ -24,12 +23,12 @@ _START = {
 }
 WORTHWHILE = 2e-4  # a smaller change of accuracy is taken for noise
 ONE_IMAGES_LUCK = 0.03  # and so is one that a single image could cause by changing this much
-_CALIBRATION_REGIONS, _REGIONS_A_STEP = 30_000, 8000
+_CALIBRATION_REGIONS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """Learns the weights from held-out images. With nothing held out, they are fixed."""
+    """Sets the weights that get the most held-out pixels right. With nothing held out, they are fixed."""
 
     weights: dict[str, float]
 
@@ -43,7 +42,7 @@ class Weights:
         start = {name: weight for name, weight in start.items() if weight and name in allowed}
         if not shows_boundaries(training):
             return cls(start)
-        return cls(_learnt([each.replace(weights=start) for each in some_of(training.drafts)], start))
+        return cls(_searched([each.replace(weights=start) for each in some_of(training.drafts)], start))
 
     def apply(self, draft: Draft) -> Draft:
         return draft.replace(weights=self.weights)
@@ -88,25 +87,21 @@ def _log_loss(draft: Draft) -> float:
     return -(draft.counts * np.log(probabilities[: len(draft.counts)] + 1e-6)).sum()
 
 
-def _learnt(drafts: list[Draft], start: dict[str, float]) -> dict[str, float]:
-    """By margin, which here labels far better than likelihood does. Then groups that earn nothing are left out."""
-    graphs = [draft.graph for draft in drafts]
-    labels = [
-        np.pad(majority(draft.counts), (0, draft.graph.n_variables - len(draft.counts)), constant_values=-1)
-        for draft in drafts
-    ]
-    size = int(np.clip(_REGIONS_A_STEP // np.mean([graph.n_variables for graph in graphs]), 1, len(graphs) // 4 + 1))
-    options: Any = {"method": "margin", "solver": QUICK_SOLVER, "batch_size": size, "max_iter": 50, "progress": False}
-    found = learn(graphs, labels, weights=list(start), **options).weights
-    noise, weights, best = max(WORTHWHILE, ONE_IMAGES_LUCK / len(drafts)), start, accuracy(drafts)
-    if found["unary"] > 0:
-        tried = {name: max(weight / found["unary"], 0.0) for name, weight in found.items()}
-        if (reached := accuracy(drafts, tried)) > best + noise:
-            weights, best = tried, reached
+def _searched(drafts: list[Draft], start: dict[str, float]) -> dict[str, float]:
+    """Coordinate search: double or halve each weight while that helps, and then try leaving groups out."""
+    noise = max(WORTHWHILE, ONE_IMAGES_LUCK / len(drafts))
+    weights, best = start, accuracy(drafts)
     names = [name for name in start if name != "unary"]
+    for name in names:
+        before = weights[name]
+        for factor in (2.0, 0.5):
+            while (found := accuracy(drafts, tried := weights | {name: weights[name] * factor})) > best + noise:
+                weights, best = tried, found
+            if weights[name] != before:
+                break
     # With many images a group goes unless it helps. With few, it goes only if it harms.
     for left_out in (*([name] for name in reversed(names)), names):
         tried = weights | dict.fromkeys(left_out, 0.0)
-        if (reached := accuracy(drafts, tried)) > best + noise - 2 * WORTHWHILE:
-            weights, best = tried, max(best, reached)
+        if (found := accuracy(drafts, tried)) > best + noise - 2 * WORTHWHILE:
+            weights, best = tried, max(best, found)
     return weights
