@@ -94,18 +94,18 @@ def _find_border(network: Network, begin: int, end: int, border: Ints) -> int:
 
 @kernel
 def _plant(network: Network, trees: _Trees, begin: int, end: int) -> None:
-    """Push flow along paths of one arc, which need no trees, then root every node that has supply left."""
+    """Draw flow along paths of one arc, which need no trees, then root every node that has supply left."""
     terminal, capacity = network.terminal, network.capacity
     for node in range(uint32(begin), uint32(end)):
-        if terminal[node] > 0:
+        if terminal[node] < 0:
             for arc in range(network.first_arc[node], network.first_arc[node + uint32(1)]):
                 other = network.head[arc]
                 if begin <= other < end:
-                    flow = max(min(terminal[node], capacity[arc], -terminal[other]), 0.0)
-                    terminal[node] -= flow
-                    terminal[other] += flow
-                    capacity[arc] -= flow
-                    capacity[network.sister[arc]] += flow
+                    flow = max(min(-terminal[node], capacity[network.sister[arc]], terminal[other]), 0.0)
+                    terminal[node] += flow
+                    terminal[other] -= flow
+                    capacity[arc] += flow
+                    capacity[network.sister[arc]] -= flow
     for node in range(uint32(begin), uint32(end)):
         trees.side[node] = (terminal[node] > 0) * _SOURCE + (terminal[node] < 0) * _SINK
         trees.parent[node], trees.next_active[node] = _ROOT, _NONE
@@ -125,15 +125,14 @@ def _activate(trees: _Trees, queue: Ints, node: int) -> None:
 
 @kernel
 def _activate_frontier(network: Network, trees: _Trees, begin: int, end: int, nodes: Ints, queue: Ints) -> None:
+    """Only the sink's trees need to be complete. In a move they are the few, since most variables keep their labels."""
     for node in nodes:
-        side = trees.side[node]
-        if side != _FREE:
+        if trees.side[node] == _SINK:
             for arc in range(network.first_arc[node], network.first_arc[node + uint32(1)]):
                 other = network.head[arc]
-                if begin <= other < end and trees.side[other] != side:
-                    if network.capacity[arc if side == _SOURCE else network.sister[arc]] > 0:
-                        _activate(trees, queue, node)
-                        break
+                if begin <= other < end and trees.side[other] != _SINK and network.capacity[network.sister[arc]] > 0:
+                    _activate(trees, queue, node)
+                    break
 
 
 @kernel
