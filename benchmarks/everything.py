@@ -108,7 +108,7 @@ def engine(data: Path) -> None:
 
     graphs = [ladder(n) for n in (20, 500, 5000)]
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.uai")
+        path, saved = Path(folder, "model.uai"), Path(folder, "model.graph")
         calls = {
             "build and solve": lambda g: gm.solve(gm.FactorGraph(g.cardinalities, g.groups)),
             "marginals": gm.marginals,
@@ -125,7 +125,7 @@ def engine(data: Path) -> None:
             "learn, 3 steps": lambda g: gm.learn(g, [np.zeros(g.shape, int)], max_iter=3),
             "to and from pgmpy": lambda g: gm.from_pgmpy(gm.to_pgmpy(g)),
             "to and from networkx": lambda g: gm.from_networkx(gm.to_networkx(g)),
-            "save and load": lambda g: (g.save(path), gm.load(path)),
+            "save and load": lambda g: (g.save(saved), gm.load(saved)),
             "write and read UAI": lambda g: (gm.write_uai(g, path), gm.read_uai(path)),
             "graphmodels solve": lambda g: (
                 gm.write_uai(g, path),

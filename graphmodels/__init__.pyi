@@ -13,8 +13,6 @@ from .inference.comparison import compare as compare
 from .inference.cuts.moves import Expansion as Expansion
 from .inference.cuts.moves import Swap as Swap
 from .inference.driver import get_solver as get_solver
-from .inference.driver import joint as joint
-from .inference.driver import marginal_map as marginal_map
 from .inference.driver import marginal_solver as marginal_solver
 from .inference.driver import marginals as marginals
 from .inference.driver import sample as sample
@@ -37,6 +35,8 @@ from .inference.protocol import MarginalSolver as MarginalSolver
 from .inference.protocol import Minimiser as Minimiser
 from .inference.protocol import Sampler as Sampler
 from .inference.protocol import SolverLike as SolverLike
+from .inference.questions.joint import joint as joint
+from .inference.questions.joint import marginal_map as marginal_map
 from .inference.questions.tables import posteriors as posteriors
 from .inference.raster.solver import HMM2D as HMM2D
 from .inference.results import Marginals as Marginals
@@ -69,12 +69,12 @@ from .model.counts import Clause as Clause
 from .model.counts import Count as Count
 from .model.counts import Exactly as Exactly
 from .model.counts import Parity as Parity
-from .model.factors import Group as Group
 from .model.factors import Potts as Potts
 from .model.factors import Table as Table
 from .model.factors import TruncatedDistance as TruncatedDistance
 from .model.factors import Unary as Unary
 from .model.graph import FactorGraph as FactorGraph
+from .model.groups import Group as Group
 from .model.label_counts import AllDifferent as AllDifferent
 from .model.label_counts import LabelCost as LabelCost
 from .model.label_counts import RobustPn as RobustPn

@@ -1,4 +1,4 @@
-"""The errors that a caller may want to tell apart. Each is a ``ValueError``."""
+"""The kinds of error. Each is a ``ValueError``."""
 
 
 class ImpossibleError(ValueError):
@@ -10,7 +10,7 @@ class NotApplicableError(ValueError):
 
 
 class TooLargeError(NotApplicableError):
-    """Exact inference would need more memory than it is allowed."""
+    """The answer would need more memory or work than is allowed."""
 
 
 class UnknownStateError(ValueError, KeyError):

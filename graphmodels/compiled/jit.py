@@ -1,6 +1,6 @@
 """The decorators for compiled code.
 
-Kernels do not allocate: callers hand them their outputs and scratch space. That lets them run without
+A `kernel` does not allocate: callers hand it its outputs and scratch space. That lets it run without
 numba's reference counting, which shortens both the hot loops and the compilation.
 """
 

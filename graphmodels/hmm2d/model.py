@@ -15,8 +15,9 @@ from graphmodels.inference.driver import marginal_solver, marginals, solve
 from graphmodels.inference.protocol import SolverLike
 from graphmodels.inference.raster.solver import HMM2D
 from graphmodels.inference.run import Run
-from graphmodels.model.factors import Group, Table, Unary
+from graphmodels.model.factors import Table, Unary
 from graphmodels.model.graph import FactorGraph
+from graphmodels.model.groups import Group
 from graphmodels.model.variables import grid_edges
 
 FORMS = ("product", "normalised")

@@ -96,7 +96,7 @@ def compare(
     """
     graph, solutions, skipped = as_graph(graph), {}, {}
     if not isinstance(solvers, Mapping):
-        solvers = list(solvers)
+        solvers = [solvers] if isinstance(solvers, str) else list(solvers)
         names = [solver_name(solver) for solver in solvers]
         solvers = {name if names.count(name) == 1 else str(solver): solver for name, solver in zip(names, solvers)}
     warm_up: dict[str, Any] = options | {"callback": lambda step: True}

@@ -178,9 +178,9 @@ class Run:
         """The graph's flat arrays, in which states that no labelling can use have infinite unary cost."""
         graph = self.graph
         if not self.wants_factors:
-            return constraints.prune(graph.packed, graph.variables)
+            return constraints.prune(graph.packed, self.asked.variables)
         dense = pack(graph.variables, graph.groups, graph.weights, graph.wiring_cache, dense=True)
-        return constraints.prune(dense, graph.variables)
+        return constraints.prune(dense, self.asked.variables)
 
     @property
     def schedule(self) -> Schedule:

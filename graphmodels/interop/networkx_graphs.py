@@ -8,8 +8,9 @@ import numpy as np
 
 from graphmodels.model.expansion import expanded
 from graphmodels.model.factor_lists import group_by_shape, merged_tables
-from graphmodels.model.factors import Group, Potts, Unary
+from graphmodels.model.factors import Potts, Unary
 from graphmodels.model.graph import FactorGraph
+from graphmodels.model.groups import Group
 from graphmodels.model.labelled import is_frame, is_series, split_labels
 
 Attribute = str | Callable[[Mapping[str, Any]], Any] | None
@@ -48,6 +49,14 @@ def from_networkx(
         >>> graph.energy({"a": "off", "b": "on"})
         2.0
     """
+    for attribute, default, owners in (
+        (unary, "costs", network.nodes),
+        (table, "costs", network.edges),
+        (weight, "weight", network.edges),
+    ):
+        if isinstance(attribute, str) and attribute != default and len(owners):
+            if not any(attribute in data for data in owners.values()):
+                raise ValueError(f"Nothing in the graph has the attribute {attribute!r}.")
     nodes = {node: data for node, data in network.nodes(data=True) if "scope" not in data}
     costs = {node: row for node, data in nodes.items() if (row := _read(data, unary)) is not None}
     declared = {node: data.get("states", states) for node, data in nodes.items()}

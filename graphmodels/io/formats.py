@@ -2,22 +2,21 @@
 
 from collections.abc import Callable
 
+from graphmodels.errors import FormatError
 from graphmodels.io.networks.bif import read_bif
 from graphmodels.io.networks.hugin import read_net
 from graphmodels.io.networks.xmlbif import read_xmlbif
 from graphmodels.io.saved import load
-from graphmodels.io.text import FilePath, ending
+from graphmodels.io.text import FilePath
 from graphmodels.io.uai.reader import read_uai
 from graphmodels.model.graph import FactorGraph
+from graphmodels.storage.endings import FORMATS, ending
 
 _READERS: dict[str, Callable[[FilePath], FactorGraph]] = {
-    ".uai": read_uai,
-    ".lg": read_uai,
-    ".bif": read_bif,
-    ".net": read_net,
-    ".xmlbif": read_xmlbif,
-    ".bifxml": read_xmlbif,
-    ".xml": read_xmlbif,
+    "UAI": read_uai,
+    "BIF": read_bif,
+    "NET": read_net,
+    "XMLBIF": read_xmlbif,
 }
 
 
@@ -45,4 +44,9 @@ def read_model(path: FilePath) -> FactorGraph:
         >>> round(gm.read_model("rain.bif").energy({"rain": "yes"}), 3)  # -log(0.2)
         1.609
     """
-    return _READERS.get(ending(path), load)(path)
+    if ending(path) in FORMATS:
+        return _READERS[FORMATS[ending(path)]](path)
+    try:
+        return load(path)
+    except FormatError as error:
+        raise FormatError(f"{error} Other models need one of the endings {', '.join(FORMATS)}.") from None

@@ -10,11 +10,6 @@ from graphmodels.errors import FormatError
 FilePath = str | PathLike[str]
 
 
-def ending(path: FilePath) -> str:
-    """The part of a file's name that gives its format, such as ``.bif`` for ``Alarm.BIF.gz``."""
-    return "." + Path(path).name.lower().removesuffix(".gz").rpartition(".")[2]
-
-
 def read_bytes(path: FilePath) -> bytes:
     """The file's bytes, unpacked if its name ends in ``.gz``."""
     data = Path(path).read_bytes()

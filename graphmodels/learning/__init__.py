@@ -1,1 +1,1 @@
-"""Fit group weights and shared tables to labelled examples."""
+"""Fit group weights, shared tables and the coefficients of features to labelled examples."""

@@ -15,12 +15,14 @@ from graphmodels.compiled import single_threaded_blas
 from graphmodels.inference.driver import as_graph
 from graphmodels.inference.protocol import SolverLike
 from graphmodels.inference.run import asks_to_stop
+from graphmodels.learning.gradients import finite
 from graphmodels.learning.merging import Examples
 from graphmodels.learning.objective import METHODS, Objective
 from graphmodels.learning.optimisers import Loss, averaged_adam, quasi_newton, quasi_newton_past_saddles
 from graphmodels.learning.parameters import Parameters, initial_parameters
-from graphmodels.model.factors import Group, Table
+from graphmodels.model.factors import Table
 from graphmodels.model.graph import FactorGraph, Labelling
+from graphmodels.model.groups import Group
 from graphmodels.model.labelled import is_frame, is_series
 from graphmodels.model.linear import Linear
 
@@ -59,7 +61,7 @@ def learn(
             DataFrame with a row for each.
         weights: The groups whose weights to learn. By default, all that have nothing else learnt.
         tables: The `Table` groups whose shared costs to learn. Forbidden entries stay forbidden. By default, those
-            whose costs are all zero, unless they are in ``weights``.
+            whose finite costs are all zero, unless they are in ``weights``.
         coefficients: The `Linear` groups whose coefficients to learn. By default, all that are not in ``weights``.
         method: "likelihood" needs a solver that gives factor marginals. "margin", a structured SVM with
             the Hamming loss, takes any solver.
@@ -98,6 +100,8 @@ def learn(
     if method not in METHODS:
         raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
     check_counts(max_iter=max_iter, batch_size=1 if batch_size is None else batch_size)
+    if not step > 0:
+        raise ValueError(f"step must be positive, not {step}.")
     rows: Any = labels
     data = _examples(graphs, [row for _, row in rows.iterrows()] if is_frame(rows) else list(rows))
     start = _chosen_parameters([graph for graph, _ in data], weights, tables, coefficients)
@@ -155,8 +159,8 @@ def _chosen_parameters(
 
 
 def _is_blank(group: Group) -> bool:
-    """Whether it is a shared table of zeros, whose weight would change nothing."""
-    return isinstance(group, Table) and group.shared and not group.costs.any()
+    """Whether it is a shared table that allows only costs of zero, so that its weight would change nothing."""
+    return isinstance(group, Table) and group.shared and not finite(group.costs).any()
 
 
 def _conformed(graph: FactorGraph, start: Parameters) -> FactorGraph:

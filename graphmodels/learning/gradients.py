@@ -14,8 +14,9 @@ from graphmodels.inference.protocol import SolverLike
 from graphmodels.inference.questions.answers import prefers_exact
 from graphmodels.learning.chains import chain_gradients
 from graphmodels.model.expansion import Expanded, expanded
-from graphmodels.model.factors import Group, Table, Unary
+from graphmodels.model.factors import Table, Unary
 from graphmodels.model.graph import FactorGraph
+from graphmodels.model.groups import Group
 from graphmodels.model.structured import Structured
 
 Gradients = dict[str, Floats]

@@ -11,8 +11,9 @@ from graphmodels.inference.driver import solver_name
 from graphmodels.inference.exact.elimination_order import find_order
 from graphmodels.inference.protocol import SolverLike
 from graphmodels.learning.chains import steps_of
-from graphmodels.model.factors import Group, Table, TruncatedDistance, Unary
+from graphmodels.model.factors import Table, TruncatedDistance, Unary
 from graphmodels.model.graph import FactorGraph
+from graphmodels.model.groups import Group
 from graphmodels.model.linear import Linear, LinearPotts, LinearTable, LinearUnary
 
 Examples = list[tuple[FactorGraph, list[Ints]]]  # each graph with its flat labellings

@@ -10,8 +10,9 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints, frozen
 from graphmodels.learning.gradients import Gradients, energy_gradients, expected_gradient, finite, lists_costs
-from graphmodels.model.factors import Group, Table
+from graphmodels.model.factors import Table
 from graphmodels.model.graph import FactorGraph
+from graphmodels.model.groups import Group
 from graphmodels.model.linear import Linear
 from graphmodels.storage import FileFormat
 
@@ -150,7 +151,7 @@ class Parameters:
         for axis, (learnt, own) in enumerate(zip(learnt_states, _axis_states(graph, name)), -len(learnt_states)):
             if learnt != own and set(learnt) == set(own):
                 values = values.take([learnt.index(state) for state in own], axis)
-            elif learnt != own and name in self.coefficients:
+            elif learnt != own and (name in self.coefficients or set(learnt) & set(own)):
                 raise ValueError(f"Group {name!r} was learnt for the states {learnt}, not {own}.")
         return values
 
@@ -202,6 +203,8 @@ def initial_parameters(
         for first, own in zip(states[name], _axis_states(graph, name) if name in graph.groups else ()):
             if first != own and set(first) == set(own):
                 raise ValueError(f"The graphs list the states of {name!r} in different orders: {first} and {own}.")
+            if first != own and set(first) & set(own):
+                raise ValueError(f"The graphs have different states for {name!r}: {first} and {own}.")
     return Parameters(
         {name: found[name].weights[name] for name in weights},
         {name: _shared(found[name], name).costs for name in tables},

@@ -9,8 +9,9 @@ from graphmodels.arrays import Floats, Ints
 from graphmodels.learning.gradients import finite
 from graphmodels.learning.parameters import Parameters, learnt_groups
 from graphmodels.model.counts import Count
-from graphmodels.model.factors import Group, TruncatedDistance
+from graphmodels.model.factors import TruncatedDistance
 from graphmodels.model.graph import FactorGraph
+from graphmodels.model.groups import Group
 from graphmodels.model.linear import Linear
 from graphmodels.model.structured import Structured
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphmodels.arrays import Floats, Ints, as_integers
-from graphmodels.model.factors import checked_costs, weigh
+from graphmodels.model.groups import checked_costs, weigh
 
 
 class Definition(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from graphmodels.arrays import Array, Floats, Ints, starts
 from graphmodels.errors import TooLargeError
 from graphmodels.model.breakdown import Breakdown
-from graphmodels.model.factors import checked_costs
+from graphmodels.model.groups import checked_costs
 from graphmodels.model.structured import places_by_length
 
 _LARGEST_TABLE = 64  # entries

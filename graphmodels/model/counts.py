@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from graphmodels.arrays import Array, Floats, Ints, as_integers, starts
 from graphmodels.model.breakdown import Breakdown
 from graphmodels.model.counting import Tallies, shared_rows
-from graphmodels.model.factors import checked_costs
+from graphmodels.model.groups import checked_costs
+from graphmodels.model.labelled import in_order_of, is_frame, is_series
 from graphmodels.model.structured import Structured
 from graphmodels.model.variables import Variables
 
@@ -35,7 +36,11 @@ class Count(Structured):
 
     def __init__(self, scopes: Any, costs: Any, states: Any = None, weights: ArrayLike = 1.0) -> None:
         super().__init__(scopes, weights)
-        self._states = states
+        self._states = self._by_factor(states).to_numpy().tolist() if is_series(states) or is_frame(states) else states
+        if is_frame(costs):
+            costs = in_order_of(range(costs.shape[1]), self._by_factor(costs).T).T.to_numpy()
+        elif is_series(costs):  # of rows by factor, or of costs by count
+            costs = self._by_factor(costs) if costs.dtype == object else in_order_of(range(len(costs)), costs)
         if isinstance(costs, Mapping) or not isinstance(costs, Iterable):
             raise ValueError("costs takes a list, with a cost for each count from 0.")
         is_shared = not any(isinstance(row, Iterable) for row in costs)
@@ -95,7 +100,7 @@ class _Rule(Count):
 
     def __init__(self, scopes: Any, numbers: Any, states: Any, cost: float, weights: ArrayLike = 1.0) -> None:
         super().__init__(scopes, [], states, weights)
-        self._numbers, self._cost = as_integers(numbers, "Counts"), float(checked_costs(cost, "cost"))
+        self._numbers, self._cost = as_integers(self._by_factor(numbers), "Counts"), float(checked_costs(cost, "cost"))
 
     def _is_broken(self, totals: Ints, number: int) -> Array:
         raise NotImplementedError
@@ -130,10 +135,10 @@ class Parity(_Rule):
     def __init__(
         self, scopes: Any, odd: Any = False, *, states: Any = None, cost: float = np.inf, weights: ArrayLike = 1.0
     ) -> None:
-        super().__init__(scopes, np.asarray(odd) % 2, states, cost, weights)
+        super().__init__(scopes, odd, states, cost, weights)
 
     def _is_broken(self, totals: Ints, number: int) -> Array:
-        return totals % 2 != number
+        return totals % 2 != number % 2
 
 
 class _Bound(_Rule):

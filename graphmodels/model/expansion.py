@@ -4,8 +4,9 @@ import numpy as np
 
 from graphmodels.arrays import Ints
 from graphmodels.model.breakdown import Breakdown
-from graphmodels.model.factors import Group, Table
+from graphmodels.model.factors import Table
 from graphmodels.model.graph import FactorGraph
+from graphmodels.model.groups import Group
 from graphmodels.model.packed import joining_groups
 from graphmodels.model.structured import Structured
 

@@ -13,12 +13,14 @@ from numpy.typing import ArrayLike
 from graphmodels.arrays import Ints
 from graphmodels.display import html_table
 from graphmodels.errors import NotApplicableError
-from graphmodels.model.factors import Group, Unary, checked_costs
+from graphmodels.model.factors import Unary
 from graphmodels.model.graph_format import GRAPH_FORMAT, graph_content
+from graphmodels.model.groups import Group, checked_costs
 from graphmodels.model.labelled import as_mapping, is_series
 from graphmodels.model.packed import Packed, pack
 from graphmodels.model.structured import Structured
 from graphmodels.model.variables import Variables
+from graphmodels.storage.endings import check_ending
 
 Labelling = ArrayLike | Mapping[Any, Any]
 
@@ -52,12 +54,14 @@ class FactorGraph:
     def __init__(
         self,
         variables: ArrayLike | Mapping[Any, Any] | Variables,
-        groups: Mapping[str, Group] | Iterable[Group] = (),
+        groups: Mapping[str, Group] | Iterable[Group] | Group = (),
         weights: Mapping[str, float] | None = None,
     ) -> None:
         self.variables = variables if isinstance(variables, Variables) else Variables(variables)
         if is_series(groups):
             groups = as_mapping(groups)
+        if isinstance(groups, Group):
+            groups = [groups]
         if not isinstance(groups, Mapping):
             groups = {f"{type(group).__name__.lower()}_{place}": group for place, group in enumerate(groups)}
         self._groups = self._bind(groups)
@@ -264,6 +268,7 @@ class FactorGraph:
         Args:
             path: Where to write. An existing file is replaced only once the new one is complete.
         """
+        check_ending(path, "a saved graph")
         GRAPH_FORMAT.save(path, graph_content(self.variables, self._groups, self._weights))
 
     @functools.cached_property

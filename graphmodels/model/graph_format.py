@@ -8,7 +8,8 @@ from scipy import sparse
 
 from graphmodels.model.counting import Tallies
 from graphmodels.model.counts import Count, SavedCount
-from graphmodels.model.factors import Group, Potts, Table, TruncatedDistance, Unary
+from graphmodels.model.factors import Potts, Table, TruncatedDistance, Unary
+from graphmodels.model.groups import Group
 from graphmodels.model.linear import Linear, LinearPotts, LinearTable, LinearUnary
 from graphmodels.model.structured import Recorded, Structured
 from graphmodels.model.variables import Variables

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from graphmodels.arrays import Floats, Ints, starts
 from graphmodels.model.counting import Tallies, shared_rows
 from graphmodels.model.counts import Count
-from graphmodels.model.factors import checked_costs
+from graphmodels.model.groups import checked_costs
 from graphmodels.model.labelled import as_mapping, is_series, listing
 from graphmodels.model.structured import Structured
 from graphmodels.model.variables import Variables

@@ -131,6 +131,19 @@ def as_mapping(value: Any) -> Mapping[Any, Any]:
     return value or {}
 
 
+def in_order_of(labels: Sequence[Any], rows: Any) -> Any:
+    """The rows of a Series or a DataFrame that have these labels."""
+    if list(labels) == rows.index.tolist():
+        return rows
+    check_distinct(rows.index)
+    if missing := [label for label in labels if label not in rows.index]:
+        raise ValueError(
+            f"Nothing is labelled {brief(missing[0])}: the labels are {listing(rows.index.tolist())}. "
+            "To go by position, pass an array."
+        )
+    return rows.loc[list(labels)]
+
+
 def is_numbering(labels: Sequence[Any]) -> bool:
     """Whether labels are 0, 1, 2 and so on, which is what pandas and pgmpy put where no names are given."""
     if isinstance(labels, range):

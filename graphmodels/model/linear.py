@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from graphmodels.arrays import Bools, Floats, Ints, frozen
-from graphmodels.model.factors import Group, Potts, Table, Unary, checked_costs
+from graphmodels.model.factors import Potts, Table, Unary
+from graphmodels.model.groups import Group, checked_costs
 from graphmodels.model.labelled import axis_labels, check_distinct, has_labels, is_frame, listing
 from graphmodels.model.variables import Variables
 

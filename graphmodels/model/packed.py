@@ -11,7 +11,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints, starts
 from graphmodels.compiled import in_threads, inline, kernel, lanes, spans, uint64
-from graphmodels.model.factors import Group, Lookup
+from graphmodels.model.groups import Group, Lookup
 from graphmodels.model.variables import MAX_INDEX, Variables
 
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from graphmodels.model.factors import Potts, Table, Unary
 from graphmodels.model.graph import FactorGraph
+from graphmodels.model.labelled import as_mapping, in_order_of, is_frame, is_numbering, is_series
 
 
 def ising(couplings: Any, fields: Any = None) -> FactorGraph:
@@ -19,6 +20,7 @@ def ising(couplings: Any, fields: Any = None) -> FactorGraph:
     Args:
         couplings: J, as ``{(i, j): J}``, which names the variables and their states -1 and 1. Or as a symmetric or
             triangular matrix, dense or sparse, with a zero diagonal; state 0 is then -1, and state 1 is +1.
+            A DataFrame's labels name the variables.
         fields: h, as a dict or an array to match, or one number.
 
     Returns:
@@ -30,18 +32,23 @@ def ising(couplings: Any, fields: Any = None) -> FactorGraph:
         >>> best.assignment, best.energy
         ({'a': 1, 'b': -1}, -1.5)
     """
+    is_by_pair = isinstance(couplings, Mapping) or is_series(couplings)
+    fields = as_mapping(fields) if is_series(fields) else fields
     names, matrix = _matrix(couplings, fields)
     if matrix.diagonal().any():
         raise ValueError("A spin has no coupling with itself. Give its field in fields=.")
-    if names is not None and matrix.multiply(matrix.T).count_nonzero():
+    if is_by_pair and matrix.multiply(matrix.T).count_nonzero():
         raise ValueError("A pair is given as both (i, j) and (j, i). Give each coupling once.")
-    if names is None and sparse.triu(matrix).nnz and sparse.tril(matrix).nnz:
+    if not is_by_pair and sparse.triu(matrix).nnz and sparse.tril(matrix).nnz:
         if abs(matrix - matrix.T).max() > 1e-12 * abs(matrix).max():
             raise ValueError("The couplings must be symmetric, or fill only one triangle.")
         matrix = sparse.triu(matrix)
     edges, strengths = _pairs(matrix)
     if isinstance(fields, Mapping):
-        fields = [fields.get(name, 0) for name in names or ()]
+        known = range(matrix.shape[0]) if names is None else set(names)
+        if unknown := [name for name in fields if name not in known]:
+            raise ValueError(f"There is a field for {unknown[0]!r}, which the couplings have no row for.")
+        fields = [fields.get(name, 0) for name in names or known]
     if np.shape(fields) not in ((), matrix.shape[:1]):
         raise ValueError(f"Expected one field or {matrix.shape[0]}, but got shape {np.shape(fields)}.")
     costs = np.outer(np.broadcast_to(0 if fields is None else fields, matrix.shape[0]), [1.0, -1.0])
@@ -75,11 +82,17 @@ def qubo(coefficients: Any) -> FactorGraph:
 
 def _matrix(given: Any, fields: Any) -> tuple[list[Any] | None, Any]:
     """The variables' names if they have any, and a square sparse array."""
-    if not isinstance(given, Mapping):
+    if not (isinstance(given, Mapping) or is_series(given)):
         matrix = sparse.coo_array(given if sparse.issparse(given) else np.asarray(given, float))
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or isinstance(fields, Mapping):
-            raise ValueError("Expected a square matrix, with any fields in an array; or dicts for both.")
-        return None, matrix.tocsr()
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise ValueError("Expected a square matrix, or a dict by pair.")
+        if not is_frame(given):
+            return None, matrix.tocsr()
+        labels = given.index.tolist()
+        return None if is_numbering(labels) else labels, sparse.csr_array(
+            in_order_of(labels, given.T).T.to_numpy(float)
+        )
+    given = as_mapping(given)
     if np.ndim(fields) and not isinstance(fields, Mapping):
         raise ValueError("Couplings by name need their fields by name too.")
     names = list(

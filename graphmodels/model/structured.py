@@ -12,7 +12,8 @@ from graphmodels.arrays import Floats, Ints, frozen, starts
 from graphmodels.errors import NotApplicableError
 from graphmodels.model.alignment import moved_scopes, moved_states
 from graphmodels.model.breakdown import Breakdown, Definition, Piece
-from graphmodels.model.factors import Group, checked_costs, weigh
+from graphmodels.model.groups import Group, checked_costs, copied_scopes, weigh
+from graphmodels.model.labelled import axis_labels, in_order_of, is_frame, is_series
 from graphmodels.model.variables import Variables
 
 
@@ -49,8 +50,16 @@ class Structured(Group):
     first: Ints
 
     def __init__(self, scopes: Any, weights: ArrayLike = 1.0) -> None:
-        self._written = scopes.copy() if isinstance(scopes, np.ndarray) else [_listed(row) for row in scopes]
-        self.weights = checked_costs(weights, "weights", finite=True)
+        self._row_labels = axis_labels(scopes.index) if is_series(scopes) or is_frame(scopes) else None
+        scopes = copied_scopes(scopes)
+        self._written = scopes if isinstance(scopes, np.ndarray) else [_listed(row) for row in scopes]
+        self.weights = checked_costs(self._by_factor(weights), "weights", finite=True)
+
+    def _by_factor(self, values: Any) -> Any:
+        """A Series or a DataFrame with a row for each factor, in the order of the scopes. Anything else as it is."""
+        if not (is_series(values) or is_frame(values)):
+            return values
+        return in_order_of(range(len(values)) if self._row_labels is None else self._row_labels, values)
 
     def break_down(self, parts: Breakdown) -> None:
         """Write the factors, before weighting, as small tables.

@@ -147,7 +147,7 @@ class Variables:
     def labels(self, labels: ArrayLike | Mapping[Any, Any], *, partial: bool = False) -> Ints:
         """A labelling as a fresh, flat array of state indices. If ``partial``, -1 marks the unknown.
 
-        A dict, a Series or a DataFrame goes by name, and NaN in it is unknown.
+        A dict, a Series or a DataFrame goes by name, and NaN in it is unknown, as a masked value is.
         """
         if partial and type(labels) is dict:  # evidence, which may come many thousand times a second
             return self._named_labels(labels)
@@ -157,6 +157,10 @@ class Variables:
             labels = self._series_labels(labels) if is_series(labels) else self._named_labels(labels)
             if not partial and (unknown := labels == -1).any():
                 raise ValueError(f"The labelling gives no state to {self.name(int(unknown.argmax()))!r}.")
+        if isinstance(labels, np.ma.MaskedArray):
+            if not partial and labels.mask.any():
+                raise ValueError("The labelling has masked values, but must give every variable a state.")
+            labels = np.where(labels.mask, np.int8(-1), labels.data)
         given = as_integers(labels, "Labels")
         if given.shape not in (self.shape, (len(self),)):
             raise ValueError(f"Labels of shape {given.shape} do not fit a graph of shape {self.shape}.")
@@ -174,7 +178,9 @@ class Variables:
         for variable, state in labels.items():
             index = self.index(variable)
             if not is_missing(state) or (state is None and None in self.state_names(index)):
-                flat[index] = self.state_index(index, state)
+                before, flat[index] = flat[index], self.state_index(index, state)
+                if before not in (-1, flat[index]):
+                    raise ValueError(f"Variable {variable!r} is given two states, by its index and by its place.")
         return flat
 
     def _series_labels(self, series: Any) -> Ints:
@@ -215,7 +221,7 @@ class Variables:
         return table
 
 
-def grid_edges(shape: tuple[int, ...], *, diagonals: bool = False, wrap: bool = False) -> Ints:
+def grid_edges(shape: tuple[int, ...] | int, *, diagonals: bool = False, wrap: bool = False) -> Ints:
     """The pairs of neighbours in a grid with any number of axes: 4-connected in an image, 6-connected in a volume.
 
     Edges along the last axis come first, then those along the one before. Each set is in C order, so on
@@ -234,6 +240,7 @@ def grid_edges(shape: tuple[int, ...], *, diagonals: bool = False, wrap: bool = 
         >>> gm.grid_edges((2, 2)).tolist()
         [[0, 1], [2, 3], [0, 2], [1, 3]]
     """
+    shape = tuple(np.atleast_1d(shape).tolist())
     if min(shape, default=0) < 1 or math.prod(shape) > MAX_INDEX:
         raise ValueError(f"A grid cannot have shape {shape}.")
     index = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)

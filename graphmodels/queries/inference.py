@@ -13,6 +13,7 @@ from graphmodels.inference import driver
 from graphmodels.inference.driver import as_graph
 from graphmodels.inference.protocol import SolverLike
 from graphmodels.inference.questions.answers import indices_of, joint_posterior, separate_posteriors
+from graphmodels.inference.questions.joint import marginal_map
 from graphmodels.inference.questions.relevance import CHECKED, CONNECTED, needed, needed_graph
 from graphmodels.interop import pgmpy_models
 from graphmodels.interop.pgmpy_changes import Snapshot
@@ -115,7 +116,7 @@ class Inference(StructureQueries, pgmpy_models.Inference):
         graph, known, targets = self._question(self._or_all(variables, evidence), evidence, virtual_evidence, None)
         names = list(map(graph.variables.name, targets.tolist()))
         if len(targets) < np.count_nonzero(known < 0):
-            return driver.marginal_map(graph, names, self.solver, evidence=known)
+            return marginal_map(graph, names, self.solver, evidence=known)
         best = driver.solve(graph, self.solver, evidence=known)
         return {name: best[name] for name in names}
 

@@ -35,13 +35,16 @@ class Domains(NamedTuple):
 
 
 def prune(packed: Packed, variables: Variables) -> Packed:
-    """Give infinite unary cost to the states that arc consistency rules out. Raises if none is left."""
+    """Give infinite unary cost to the states that arc consistency rules out. Raises if none is left.
+
+    ``variables`` are the user's own, which come before any hidden ones.
+    """
     if packed.constant == np.inf:
         raise ImpossibleError(f"{NO_LABELLING}.")
     if packed.unary.max() == np.inf:
         least = np.minimum.reduceat(packed.unary[: packed.first_state[-1]], packed.first_state[:-1])
         if least.max() == np.inf:
-            raise ImpossibleError(f"{NO_LABELLING}; {variables.name(int(least.argmax()))!r} has no state left.")
+            raise _no_state_left(variables, int(least.argmax()))
     if not has_hard_factors(packed):
         return packed
     domains = domains_of(packed)
@@ -49,9 +52,15 @@ def prune(packed: Packed, variables: Variables) -> Packed:
     domains.queue[: domains.counts[QUEUED]] = np.flatnonzero(domains.hard)
     domains.queued[:] = domains.hard
     if (broken := propagate(packed, domains)) >= 0:
-        emptied = int(packed.scope[packed.first_end[broken]])
-        raise ImpossibleError(f"{NO_LABELLING}; {variables.name(emptied)!r} has no state left.")
+        raise _no_state_left(
+            variables, int(packed.scope[packed.first_end[broken] : packed.first_end[broken + 1]].min())
+        )
     return packed._replace(unary=domains.unary)
+
+
+def _no_state_left(variables: Variables, index: int) -> ImpossibleError:
+    where = f"; {variables.name(index)!r} has no state left" if index < len(variables) else ""
+    return ImpossibleError(f"{NO_LABELLING}{where}.")
 
 
 def has_hard_factors(packed: Packed) -> bool:

@@ -24,6 +24,7 @@ from graphmodels.inference.local.icm import polish
 from graphmodels.inference.local.single_site import sweep_size
 from graphmodels.inference.messages.lbp import LBP
 from graphmodels.inference.messages.mean_field import MeanField
+from graphmodels.inference.messages.symmetries import averaged_over_symmetries
 from graphmodels.inference.messages.trws import TRWS
 from graphmodels.inference.protocol import Beliefs
 from graphmodels.inference.run import Run, check_possible
@@ -152,8 +153,7 @@ class _Mixture:
                 by_factor = by_variable[graph.groups[name].scopes[:, 0]]
                 factors[name] += by_factor.reshape(-1, *[1] * (table.ndim - 1)) * table
             converged &= beliefs.converged or shares.max() < 0.01
-        if self.run.packed.is_pairwise:  # a parity check makes ties where there is no symmetry
-            probabilities = _share_among_ties(probabilities, first.probabilities)
+        probabilities = averaged_over_symmetries(self.run, self.component, probabilities)
         return Beliefs(probabilities, totals.sum() - self.run.packed.constant, "estimate", converged, factors or None)
 
     def _has_cycle(self) -> Bools:
@@ -172,16 +172,6 @@ class _Mixture:
         energies = np.zeros(len(self.points[0].log_z))
         _add_energies(self.run.packed, labels, self.component, energies)
         return energies
-
-
-def _share_among_ties(probabilities: Floats, symmetric: Floats) -> Floats:
-    """Average over the states that tie in ``symmetric``. That makes up for symmetric fixed points not found."""
-    shared = probabilities.copy()
-    for state in range(symmetric.shape[1]):
-        own = symmetric[:, state, None]
-        tied = (np.abs(symmetric - own) <= 1e-9 * own) & (own > 0)
-        np.divide((probabilities * tied).sum(axis=1), tied.sum(axis=1), out=shared[:, state], where=tied.any(axis=1))
-    return shared / shared.sum(axis=1, keepdims=True)
 
 
 @kernel

@@ -81,7 +81,8 @@ def log_z(
     if elimination.is_exact:
         return LogZ(upper, upper, upper, "exact")
     best = solve(graph, seed=seed)
-    starts = (None, best) if best.energy < math.inf else ()
+    # From uniform beliefs, mean field would have to search for an allowed labelling again.
+    starts = () if best.energy == math.inf else (best,) if _is_constrained(run) else (None, best)
     lower = max([-best.energy, *(marginals(graph, "mean_field", init=start, seed=seed).log_z for start in starts)])
     if _is_constrained(run):
         estimate, method = sampled_log_z(run, max_table, chains * sweeps), "particles"

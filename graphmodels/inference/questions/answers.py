@@ -14,6 +14,7 @@ from graphmodels.errors import ImpossibleError, TooLargeError
 from graphmodels.inference import driver
 from graphmodels.inference.common.constraints import NO_LABELLING
 from graphmodels.inference.protocol import SolverLike
+from graphmodels.inference.questions.joint import joint
 from graphmodels.inference.questions.relevance import CHECKED, CONNECTED, WHOLE, dependencies_of, needed, needed_graph
 from graphmodels.inference.questions.rows import answer_rows
 from graphmodels.inference.results import Marginals, Step
@@ -97,7 +98,7 @@ def joint_posterior(graph: FactorGraph, known: Ints, targets: Ints, solver: Solv
             raise ImpossibleError(f"{NO_LABELLING}.")
         if not np.isnan(free_energies).any():
             return (softmin(free_energies)[:, None] * answers[:, 0, : shape[-1]]).reshape(shape)
-    return driver.joint(graph, map(graph.variables.name, targets.tolist()), solver, evidence=known)
+    return joint(graph, map(graph.variables.name, targets.tolist()), solver, evidence=known)
 
 
 def marginals_of(graph: FactorGraph, known: Ints, targets: Ints, solver: SolverLike, **options: Any) -> Marginals:

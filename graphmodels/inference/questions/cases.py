@@ -44,13 +44,28 @@ def _as_frame(cases: Any) -> Any:
     if is_series(cases) or (isinstance(cases, Mapping) and not any(map(pd.api.types.is_list_like, cases.values()))):
         raise ValueError("cases takes a table, with a row for each case. For one case, pass [case] or use marginals.")
     if isinstance(cases, str | PathLike | io.IOBase):
-        cases = pd.read_csv(cases, dtype=str, keep_default_na=False)
+        cases = _read_csv(cases)
     frame = pd.DataFrame(cases)
     # pandas gives this name to a column with no heading: the index that it wrote, or what a last comma leaves.
     untitled = [name for name in frame if str(name).startswith("Unnamed: ")]
     if untitled and untitled[0] == frame.columns[0]:
         frame = frame.set_index(untitled.pop(0)).rename_axis(None)
     return frame.drop(columns=[name for name in untitled if (frame[name].isna() | frame[name].eq("")).all()])
+
+
+def _read_csv(source: Any) -> Any:
+    frame = pd.read_csv(source, dtype=str, keep_default_na=False)
+    if not isinstance(frame.index, pd.RangeIndex):  # the rows are longer than the header, so pandas took an index
+        if frame.iloc[:, -1].eq("").all():  # they end in commas, and do not begin with names as R's do
+            frame = frame.reset_index(allow_duplicates=True).iloc[:, : frame.shape[1]].set_axis(frame.columns, axis=1)
+    elif frame.shape[1] == 1:  # a blank line is then a case with a gap
+        if isinstance(source, io.IOBase):
+            source.seek(0)
+        lines = pd.read_csv(source, dtype=str, keep_default_na=False, skip_blank_lines=False, names=frame.columns)
+        header, *filled = np.flatnonzero(lines.iloc[:, 0].str.strip().ne(""))
+        if len(inner := lines.iloc[header + 1 : max([header, *filled]) + 1]) > len(frame):
+            frame = inner.reset_index(drop=True)
+    return frame
 
 
 def _variable(variables: Variables, heading: Any) -> int:

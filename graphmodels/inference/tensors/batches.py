@@ -33,12 +33,13 @@ class Batch:
             if not torch.is_tensor(tensor) or not tensor.is_floating_point():
                 raise TypeError(f"Group {name!r} needs a tensor of floats.")
             group = graph.groups[name]
-            shape = group.costs.shape if isinstance(group, Unary | Table) else (len(group),)
-            if not (tensor > -math.inf if isinstance(group, Unary | Table) else tensor.isfinite()).all():
+            costs = group.costs if isinstance(group, Unary | Table) else None  # any other kind takes weights
+            shape = (len(group),) if costs is None else costs.shape
+            if not (tensor.isfinite() if costs is None else tensor > -math.inf).all():
                 raise ValueError(
                     f"The tensor for {name!r} holds NaN or -inf, or infinite weights. Only a cost of +inf forbids."
                 )
-            if not isinstance(group, Unary | Table) and (tensor.ndim == 0 or tensor.shape[1:] == (1,)):
+            if costs is None and (tensor.ndim == 0 or tensor.shape[1:] == (1,)):
                 tensor = tensor.expand(*tensor.shape[:-1], len(group))
             if tensor.shape[1:] == shape and tensor.ndim > len(shape):
                 sizes.add(len(tensor))

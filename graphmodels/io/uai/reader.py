@@ -7,14 +7,16 @@ from collections import defaultdict
 import numpy as np
 
 from graphmodels.arrays import Floats, negative_log
-from graphmodels.io.text import FilePath, ending
+from graphmodels.io.text import FilePath
 from graphmodels.io.uai.bayes import conditional_costs
 from graphmodels.io.uai.samples import read_evidence
 from graphmodels.io.uai.tokens import Tokens
 from graphmodels.model.conditionals import NetworkError
 from graphmodels.model.factor_lists import table_name
-from graphmodels.model.factors import LARGEST_COST, Table
+from graphmodels.model.factors import Table
 from graphmodels.model.graph import FactorGraph
+from graphmodels.model.groups import LARGEST_COST
+from graphmodels.storage.endings import ending
 
 _MOST_AXES = 32
 _MOST_UNUSED_STATES = 1 << 20

@@ -1,5 +1,6 @@
 """Read the evidence and result files of the UAI competitions. In 2010 and 2011 both listed several samples."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -88,6 +89,9 @@ def _samples(tokens: Tokens, read_one: Callable[[Tokens], Any]) -> list[Any]:
 
     start, lines = tokens.at, tokens.unread_lines()
     a_line_each = bool(lines) and lines[0] == [str(len(lines) - 1)]
+    if a_line_each and all(len(line) == 2 for line in lines[1:]):  # those are pairs of a variable and its state
+        with contextlib.suppress(FormatError):
+            return read(counted=False)
     try:
         return read(counted=a_line_each)
     except FormatError as fault:

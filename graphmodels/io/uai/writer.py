@@ -16,6 +16,7 @@ from graphmodels.model.factor_lists import merged_tables
 from graphmodels.model.graph import FactorGraph
 from graphmodels.model.labelled import as_mapping
 from graphmodels.storage import replacing
+from graphmodels.storage.endings import check_ending
 
 _WIDEST_COST = 700.0
 
@@ -41,6 +42,7 @@ def write_uai(graph: FactorGraph, path: str | PathLike[str]) -> None:
         >>> gm.read_uai("model.LG").energy([1, 0]), graph.energy([1, 0])
         (6.0, 6.0)
     """
+    check_ending(path, "UAI")
     graph = expanded(graph)
     tables = {scope: costs for scope, costs in merged_tables(graph).items() if np.any(costs)}
     lines = ["MARKOV", _line([graph.n_variables]), _line(graph.variables.cardinalities), _line([len(tables)])]
@@ -93,6 +95,8 @@ def format_result(result: Result) -> str:
     if isinstance(result, Solution):
         return "MAP\n" + _line([result.labels.size, *result.labels.ravel()])
     if isinstance(result, Marginals):
+        if np.isnan(result.probabilities).any():
+            raise ValueError("A MAR file holds every variable, so find the marginals without variables=.")
         counts = result.variables.cardinalities
         rows = result.probabilities.reshape(len(counts), -1)
         return f"MAR\n{len(counts)} " + " ".join(_line([k, *row[:k]]) for k, row in zip(counts, rows))
