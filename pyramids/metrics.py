@@ -45,6 +45,7 @@ class Scores:
         left_out: The pixels that were not scored, because they are unlabelled or have no data.
         keywords: For each word, the numbers of images in which it is ``right``, ``predicted`` and ``true``, and its
             ``precision`` and ``recall``. A word is predicted if any pixel gets it.
+        unit: What the matrix counts: "pixel", or "image" for categories.
 
     Examples:
         An annotator's ``evaluate`` returns these.
@@ -63,6 +64,7 @@ class Scores:
     unseen: Mapping[str, int] = field(default_factory=dict)
     left_out: int = 0
     keywords: Mapping[str, KeywordCounts] = field(default_factory=dict)
+    unit: str = "pixel"
 
     @property
     def pixel_accuracy(self) -> float:
@@ -123,7 +125,7 @@ class Scores:
         of_keywords = f"keyword precision {self.keyword_precision:.1%}, keyword recall {self.keyword_recall:.1%}"
         if not self.confusion.any():
             return of_keywords
-        text = f"pixel accuracy {self.pixel_accuracy:.1%}, class accuracy {self.class_accuracy:.1%}"
+        text = f"{self.unit} accuracy {self.pixel_accuracy:.1%}, class accuracy {self.class_accuracy:.1%}"
         text += f", mean IoU {self.mean_iou:.1%}"
         if self.keywords:
             text += f"; {of_keywords}"

@@ -8,7 +8,8 @@ from graphmodels.arrays import Array, Bools
 from pyramids.ranges import spread_of
 
 _FILL_VALUES = (-99, -999, -9999, -99999, -999999, -32767, -32768, -(2**31))  # customary, and often not declared
-_HIGH_FILL_VALUES = (9999, 32767, 65535, 99999)  # in integers these may be saturation, which is data
+_SATURATED = (32767, 65535)  # beside whole numbers these are data
+_HIGH_FILL_VALUES = (9999, 99999, *_SATURATED)  # in floats
 _LARGEST_MEASUREMENT = 1e30  # the ends of float32's range, and netCDF's fill value, lie past it
 
 
@@ -23,12 +24,12 @@ def valid_pixels(image: Array) -> Bools | None:
         low, high = float(values.min()), float(values.max())
         if not (low > -_LARGEST_MEASUREMENT and high < _LARGEST_MEASUREMENT):
             missing = missing | ~np.isfinite(values) | (np.abs(values) >= np.float64(_LARGEST_MEASUREMENT))
-            low = float(values.min(initial=0, where=~missing))
+            low, high = float(values.min(initial=0, where=~missing)), float(values.max(initial=0, where=~missing))
         if low in _FILL_VALUES and _stands_apart(low, values[~missing & (values != low)]):
             missing = missing | (values == low)
         if values.dtype.kind == "f" and high in _HIGH_FILL_VALUES:
             others = values[~missing & (values != high)]
-            missing = missing | ((values == high) & (others.size == 0 or spread_of(others).high < high / 100))
+            missing = missing | ((values == high) & _is_high_fill(high, others))
     return ~missing.any(axis=-1) if missing.any() else None
 
 
@@ -48,6 +49,13 @@ def filled(image: Array, valid: Bools | None) -> Array:
     whole = values.copy()
     whole[gaps] = values[tuple(sources)]
     return whole
+
+
+def _is_high_fill(fill: float, others: Array) -> bool:
+    if others.size == 0:
+        return True
+    spread = spread_of(others)
+    return spread.high < fill / 100 and not (spread.whole and fill in _SATURATED)
 
 
 def _stands_apart(fill: float, others: Array) -> bool:

@@ -30,6 +30,8 @@ def channels_last(image: ArrayLike, spacing: Sequence[float] | None = None, chan
     n_axes = 2 if spacing is None else len(spacing)
     if spacing is not None and not (n_axes in (2, 3) and all(0 < step < math.inf for step in spacing)):
         raise ValueError(f"spacing must be two or three positive numbers, not {spacing}.")
+    if array.dtype.kind == "U":
+        raise ValueError("Expected an image as an array. Read a file with read_image.")
     if array.dtype.kind not in "buif":
         raise ValueError(f"An image must be an array of real numbers, not of {array.dtype}.")
     if array.ndim == n_axes:
@@ -48,6 +50,12 @@ def channels_last(image: ArrayLike, spacing: Sequence[float] | None = None, chan
         )
     check_size(array.shape[:-1], "The image")
     return array
+
+
+def seems_channels_first(shape: Sequence[int], image_shape: Sequence[int]) -> bool:
+    """Whether a map's last axes have an image's proportions, and its first axes plainly do not."""
+    as_given, moved = (np.ptp(np.log(np.divide(axes, image_shape))) for axes in (shape[:-1], shape[1:]))
+    return bool(as_given > 0.1 and moved < 0.02)
 
 
 def check_size(shape: Sequence[int], what: Any) -> None:

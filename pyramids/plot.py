@@ -246,13 +246,14 @@ def errors(
         raise ValueError(f"The prediction has size {found.shape}, but the truth has {wanted.shape}.")
     grey = np.full(found.shape, 180) if image is None else _shown(image, found.shape).mean(axis=2)
     shown = (128 + grey[..., None] / 2.5).astype(np.uint8).repeat(3, axis=2)
-    shown[found != wanted], shown[wanted < 0] = _WRONG, _UNLABELLED
-    ax, share = picture(shown, ax=ax), ((found != wanted) & (wanted >= 0)).sum() / max((wanted >= 0).sum(), 1)
+    is_scored = (wanted >= 0) & (found >= 0)
+    shown[found != wanted], shown[~is_scored] = _WRONG, _UNLABELLED
+    ax, share = picture(shown, ax=ax), (found != wanted)[is_scored].sum() / max(is_scored.sum(), 1)
     handles = [
         Patch(color="#" + bytes(_WRONG).hex(), label=f"wrong: {share:.1%}"),
         Patch(fc="white", ec="grey", label="unlabelled"),
     ]
-    side_legend(ax, handles[: 1 + (wanted < 0).any()])
+    side_legend(ax, handles[: 2 - is_scored.all()])
     return ax
 
 
@@ -275,6 +276,8 @@ def uncertainty(annotation: Annotation | Source, *, ax: Any = None) -> Any:
         <Axes: >
     """
     values = annotation.uncertainty() if isinstance(annotation, Annotation) else stored_of(annotation).picture()
+    if values.ndim != 2:
+        raise ValueError(f"Only 2-D images are drawn, not shape {values.shape}. Pass one plane.")
     ax = axes(ax)
     ax.figure.colorbar(
         ax.imshow(values, vmin=0, vmax=1, cmap="cividis"),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphmodels.arrays import Array
+from graphmodels.arrays import Array, Floats
 
 Range = tuple[float, float]
 
@@ -16,6 +16,7 @@ _SAMPLE = 1 << 16
 _OUTLIERS = 0.001  # the share at each end that may be hot or dead pixels
 _OVERSHOOT = 0.2  # how far below black noise and sharpening can reach, as a share of the range
 _MUCH_DIMMER = 8
+_OTHER_UNITS = 20  # times smaller
 
 
 class Spread(NamedTuple):
@@ -61,6 +62,24 @@ def without_fill(ordered: Array) -> Array:
     jumps = np.flatnonzero((top[1:] > 3 * top[:-1]) & (top[:-1] > 0))
     span = top[jumps[0] if len(jumps) else -1]
     return ordered[(ordered >= black - 0.75 * span) & (ordered <= black + 3 * span)]
+
+
+def band_gains(images: Sequence[tuple[Spread, Floats | None]]) -> tuple[float, ...] | None:
+    """Factors that lift the bands which are in far smaller units than the rest, as colour is beside elevation.
+
+    Each image gives its spread, and each band's greatest magnitude or None. The result is None if no band needs one.
+    """
+    peaks = [each for _, each in images if each is not None]
+    if len(peaks) < len(images) or len(set(map(len, peaks))) != 1:
+        return None
+    largest, own = max(max(spread.high, -spread.low) for spread, _ in images), np.max(peaks, axis=0).astype(float)
+    is_small = (own > 0) & (_OTHER_UNITS * own < largest)
+    return tuple(np.divide(largest, own, out=np.ones(len(own)), where=is_small).tolist()) if is_small.any() else None
+
+
+def with_gains(image: Array, gains: Sequence[float] | None) -> Array:
+    """An image with each band times its gain, if there are gains for that many bands."""
+    return image if gains is None or len(gains) != image.shape[-1] else image * np.array(gains, np.float32)
 
 
 def natural_range(spread: Spread) -> Range:

@@ -138,3 +138,21 @@ def test_auto_spends_few_sweeps_on_a_bound_far_below_its_estimate():
     found, plain = gm.marginals(graph), gm.marginals(graph, "lbp")
     assert found.log_z == pytest.approx(plain.log_z)
     assert found.iterations < 60
+
+
+def test_states_that_tie_in_uniform_bp_are_not_taken_for_a_symmetry():
+    k, stay = 10, 0.6
+    table = np.full((k, k), (1 - (1 - stay) / (k - 1)) / (k - 1))
+    table[0] = table[:, 0] = (1 - stay) / (k - 1)
+    table[0, 0] = stay
+    graph = gm.FactorGraph(np.full((20, 20), k), [gm.Table.from_probabilities(gm.grid_edges((20, 20)), table)])
+    assert gm.marginals(graph)[10, 10][0] > 0.9
+
+
+@pytest.mark.parametrize("kind", ["potts", "table", "clock"])
+def test_more_symmetric_phases_than_are_tried_share_evenly(kind):
+    k, edges = 20, gm.grid_edges((8, 8))
+    apart = np.abs(np.subtract.outer(range(k), range(k)))
+    costs = 5 * (apart > 0) + (kind == "clock") * np.minimum(apart, k - apart)
+    graph = gm.FactorGraph(np.full((8, 8), k), [gm.Potts(edges, 5) if kind == "potts" else gm.Table(edges, costs)])
+    np.testing.assert_allclose(gm.marginals(graph).probabilities, 1 / k, atol=1e-6)

@@ -147,3 +147,44 @@ def test_alpha_is_dropped_from_arrays_and_files_alike(colour, tmp_path):
     sources = [opaque, put(tmp_path / "opaque.png", opaque), put(tmp_path / "cut.png", cut_out), colour]
     for model in map(trained, sources):
         assert all(np.allclose(seen(model, source), colour, atol=1e-3) for source in sources)
+
+
+def puncta(seed, background, spots, dtype):
+    """Three-pixel spots of each brightness, on well under 1% of a noisy image."""
+    rng, mask = np.random.default_rng(seed), np.zeros((192, 192), int)
+    for place, (row, column) in enumerate(rng.integers(5, 185, (8 * len(spots), 2))):
+        mask[row : row + 3, column : column + 3] = 1 + place % len(spots)
+    return rng.normal(np.array([background, *spots])[mask], 8).astype(dtype), mask
+
+
+@pytest.mark.parametrize(("background", "spots", "dtype"), [(80, [150], np.uint8), (100, [3000, 9000], np.uint16)])
+def test_rare_bright_classes_are_learnt(background, spots, dtype):
+    images, masks = zip(*(puncta(seed, background, spots, dtype) for seed in range(4)))
+    model = pyr.Annotator(max_samples=20_000).fit(images[:3], masks[:3])
+    assert model.evaluate(images[3:], masks[3:]).ious.min() > 0.8
+
+
+def test_a_band_in_other_units_does_not_crush_the_rest(tmp_path):
+    elevation = np.linspace(0, 2000, MASK.size).reshape(MASK.shape)
+    image = np.dstack([IMAGE / 255, elevation])
+    trained(image).save(tmp_path / "model")
+    spreads = seen(pyr.load(tmp_path / "model"), image).std(axis=(0, 1))
+    assert spreads.min() > 0.3 * spreads.max()
+
+
+def test_saturation_is_data_in_a_float_copy_too():
+    image = np.random.default_rng(0).integers(280, 320, (32, 32)).astype(np.float32)
+    image[:4, :4] = 65535
+    assert (pyr.build_pyramid(image)[0].label_image() >= 0).all()
+
+
+def test_a_fill_value_is_found_beside_nan():
+    image = IMAGE / np.float32(255)
+    image[:4, :5], image[-1, -1] = 9999, np.nan
+    assert (pyr.build_pyramid(image)[0].label_image() < 0).sum() == 21
+
+
+def test_one_image_without_the_fourth_band_does_not_take_it_from_all():
+    infrared = np.dstack([IMAGE, 40 + 50 * MASK]).astype(np.uint8)
+    with pytest.raises(ValueError, match="number of channels"):
+        trained(infrared, infrared, IMAGE)

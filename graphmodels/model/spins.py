@@ -89,9 +89,8 @@ def _matrix(given: Any, fields: Any) -> tuple[list[Any] | None, Any]:
         if not is_frame(given):
             return None, matrix.tocsr()
         labels = given.index.tolist()
-        return None if is_numbering(labels) else labels, sparse.csr_array(
-            in_order_of(labels, given.T).T.to_numpy(float)
-        )
+        matrix = sparse.csr_array(in_order_of(labels, given.T).T.to_numpy(float))
+        return None if is_numbering(labels) else labels, matrix
     given = as_mapping(given)
     if np.ndim(fields) and not isinstance(fields, Mapping):
         raise ValueError("Couplings by name need their fields by name too.")

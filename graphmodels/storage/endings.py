@@ -16,7 +16,7 @@ FORMATS = {
 
 def ending(path: str | PathLike[str]) -> str:
     """The part of a file's name that gives its format, such as ``.bif`` for ``Alarm.BIF.gz``."""
-    return "." + Path(path).name.lower().removesuffix(".gz").rpartition(".")[2]
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
 
 
 def check_ending(path: str | PathLike[str], written: str) -> None:

@@ -5,6 +5,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from graphmodels import LBP, FactorGraph, SolverLike, marginal_solver, marginals
 from graphmodels.arrays import Array, Bools, Floats, Ints, softmin
 from graphmodels.display import html_table
 from pyramids.annotators.examples import Source, stored_of
+from pyramids.annotators.region_classifier import majority
 from pyramids.io.images.geometry import Geometry
 from pyramids.io.masks.legend import Legend, shares_by_name, spelt
 from pyramids.io.masks.reader import BLANK, decode_mask
@@ -104,7 +106,7 @@ class Annotation:
         if self.strokes is None:
             return None
         votes = count_codes(self.strokes, len(self.legend), self._regions, self.levels[0].n_regions)
-        return np.where(votes.any(axis=1), votes.argmax(axis=1), -1)
+        return majority(votes)
 
     def mask(self, level: int = 0) -> Array:
         """A level's labels for each pixel, in the values of the training masks.
@@ -128,7 +130,7 @@ class Annotation:
         Args:
             level: 0 for the finest labelled level, 1 for the one above, and so on.
         """
-        states = self.levels.split(self.states)[level].astype(np.int32)
+        states = self.levels.split(self.states)[self._level(level)].astype(np.int32)
         if states.max() >= len(self.legend):
             likeliest = sum_rows(self._marginals, self.levels.ancestors(0, level), len(states)).argmax(axis=1)
             states = np.where(states < len(self.legend), states, likeliest.astype(np.int32))
@@ -172,6 +174,7 @@ class Annotation:
         Returns:
             ``{group: (K,) costs}``. The class with the lowest total wins.
         """
+        level = self._level(level)
         variable = self.levels.offsets[level] + int(self.levels.ancestors(0, level)[self.region_at(pixel)])
         graph = self.graph if self.joint is None or level == 0 else self.joint
         labels = self.states[: graph.n_variables]
@@ -193,10 +196,10 @@ class Annotation:
         regions = self._regions
         if (
             len(pixel) != regions.ndim
-            or not all(0 <= at < n for at, n in zip(pixel, regions.shape))
+            or not all(isinstance(at, Integral) and 0 <= at < n for at, n in zip(pixel, regions.shape))
             or regions[tuple(pixel)] < 0
         ):
-            raise ValueError(f"Pixel {pixel} is outside the labelled image, of shape {regions.shape}.")
+            raise ValueError(f"Pixel {pixel} is not a place in the labelled image, of shape {regions.shape}.")
         return int(regions[tuple(pixel)])
 
     def within(self, valid: Bools | None) -> "Annotation":
@@ -255,6 +258,11 @@ class Annotation:
         finest = values[self.levels.ancestors(0, level)]
         return np.concatenate([finest, np.full_like(finest[:1], fill)]).take(self._regions, axis=0)
 
+    def _level(self, level: int) -> int:
+        if not -len(self.levels) <= level < len(self.levels):
+            raise ValueError(f"There is no level {level}. This annotation has the levels 0 to {len(self.levels) - 1}.")
+        return level % len(self.levels)
+
     def __repr__(self) -> str:
         return f"<Annotation: {', '.join(f'{name} {share:.0%}' for name, share in self.keywords().items())}>"
 
@@ -277,7 +285,7 @@ class Annotation:
         strokes = np.full(self._regions.shape, -1, np.int32) if self.strokes is None else self.strokes.copy()
         if isinstance(corrections, Mapping):
             for pixel, label in corrections.items():
-                strokes[self._regions == self.region_at(pixel)] = -1  # the later word on a region holds
+                strokes[self._regions == self.region_at(pixel)] = -1  # forget earlier corrections of the region
                 strokes[tuple(pixel)] = self.legend.index(label)
         else:
             drawn = np.where(self._regions >= 0, self._stroke_classes(corrections, ignore), -1)

@@ -1,8 +1,8 @@
-"""What every annotator shares: surveying the training data, preparing images, predicting, scoring, saving."""
+"""What every annotator shares: settling its inputs, preparing images, predicting, scoring, saving."""
 
+import contextlib
 import copy
 import dataclasses
-import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral
 from os import PathLike
@@ -31,30 +31,23 @@ from pyramids.annotators.examples import (
 )
 from pyramids.annotators.keywords import Keywords, legend_with_words, word_lists
 from pyramids.annotators.scoring import score_examples
+from pyramids.annotators.survey import Survey, common_channels, log_choice, survey_example
 from pyramids.io.datasets.reader import report
 from pyramids.io.images.blocks import Crop
-from pyramids.io.images.reader import read_geometry
 from pyramids.io.masks.classes import (
-    MaskSurvey,
     decide_legend,
-    may_be_objects,
     names_by_value,
     require_names,
-    survey_mask,
 )
-from pyramids.io.masks.instances import find_objects
 from pyramids.io.masks.legend import Legend, Names, spelt
-from pyramids.io.polygons.source import outlines_of
 from pyramids.io.products import Outcome, with_gaps
 from pyramids.jobs import map_items
 from pyramids.metrics import Scores
 from pyramids.nodata import filled
-from pyramids.pixels import ends_in_alpha, unit_floats, with_channels, without_alpha
-from pyramids.ranges import BYTE, Exposure, Range, Spread, range_for, spread_of, training_ranges
+from pyramids.pixels import unit_floats, with_channels, without_alpha
+from pyramids.ranges import BYTE, Exposure, Range, band_gains, range_for, spread_of, training_ranges, with_gains
 
 Readers = Sequence[Callable[[Annotation], Array]]
-
-log = logging.getLogger("pyramids")
 
 
 class Prepared(NamedTuple):
@@ -64,14 +57,6 @@ class Prepared(NamedTuple):
     truth: Ints  # class indices, -1 where unlabelled; empty if there is no mask
     valid: Bools | None  # where the image has data, unless that is everywhere
     value_range: Range | None = None  # what became 0 and 1
-
-
-class _Survey(NamedTuple):
-    shape: tuple[int, ...]
-    n_bands: int
-    ends_in_alpha: bool
-    spread: Spread | None
-    mask: MaskSurvey | None
 
 
 class ImageEstimator(BaseEstimator):
@@ -88,6 +73,7 @@ class ImageEstimator(BaseEstimator):
     n_channels_: int
     legend_: Legend
     exposure_: tuple[float, ...]
+    band_gains_: tuple[float, ...] | None = None  # if some bands are in far smaller units than the rest
     ids_from_: str = "masks"  # after training on keywords, "class_names" or "words"
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -114,7 +100,7 @@ class ImageEstimator(BaseEstimator):
         examples, model = pair_up(images, masks), copy.copy(self)
         if not self.__sklearn_is_fitted__():
             model._settle_axes(examples)
-        found = model._map(_survey_example, model._pieces(examples, training=True), "checking")
+        found = model._map(survey_example, model._pieces(examples, training=True), "checking")
         return list(dict.fromkeys(each for each in found if isinstance(each, str)))
 
     def read(self, image: Source | Crop) -> Array:
@@ -165,6 +151,17 @@ class ImageEstimator(BaseEstimator):
         """
         return False
 
+    @contextlib.contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """If training fails or is interrupted, the model stays as it was."""
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+        self.fitted_ = True
+
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
@@ -172,6 +169,8 @@ class ImageEstimator(BaseEstimator):
     @property
     def n_axes(self) -> int:
         """2 for images and 3 for volumes."""
+        if self._spacing is not None and np.ndim(self._spacing) != 1:
+            raise ValueError(f"spacing must be two or three positive numbers, not {self._spacing}.")
         return 2 if self._spacing is None else len(self._spacing)
 
     @property
@@ -197,7 +196,7 @@ class ImageEstimator(BaseEstimator):
     def _map_images(self, function: Callable[[Any, Example], Any], examples: list[Example], title: str) -> list[Any]:
         """`_map` over images that have not been surveyed. They go side by side if several fit in memory."""
         # A user's feature extractor need not be safe in threads, and a network has threads of its own.
-        threads = len(examples) > 1 and not getattr(self, "features", None) and all(map(is_small, examples))
+        threads = len(examples) > 1 and not callable(getattr(self, "features", None)) and all(map(is_small, examples))
         shown = title if self.verbose else None
         return list(map_items(function, self, examples, n_jobs=self.n_jobs, title=shown, threads=threads))
 
@@ -212,10 +211,14 @@ class ImageEstimator(BaseEstimator):
         self.ids_from_ = "masks"
         self._settle_axes(examples)
         self.seed_ = _seed_from(getattr(self, "random_state", 0))
+        self.band_gains_ = None
         found = self._checked_surveys(examples)
+        self.band_gains_ = band_gains([(each.spread, each.peaks) for each in found if each.spread])
+        if self.band_gains_:
+            found = self._checked_surveys(examples)
         if not (spreads := [survey.spread for survey in found if survey.spread]):
             raise ValueError("The images hold no data: every pixel is NaN or no-data in some channel.")
-        self.n_channels_ = _common_channels(found)
+        self.n_channels_ = common_channels(found)
         self.value_ranges_, exposure = training_ranges(spreads)
         self.exposure_ = tuple(exposure)
         self.small_images_ = all(np.prod(survey.shape) <= SMALL_IMAGE for survey in found)
@@ -232,11 +235,11 @@ class ImageEstimator(BaseEstimator):
             are_numbers = all(map(str.isdecimal, self.legend_.names))
             self.ids_from_ = "class_names" if masks or are_numbers or self.class_names is not None else "words"
         if masks or words is not None:
-            _log_choice(self.legend_, masks)
+            log_choice(self.legend_, masks)
         return [survey.shape for survey in found]
 
-    def _checked_surveys(self, examples: list[Example]) -> list[_Survey]:
-        found = self._map_images(_survey_example, examples, "checking")
+    def _checked_surveys(self, examples: list[Example]) -> list[Survey]:
+        found = self._map_images(survey_example, examples, "checking")
         report(list(dict.fromkeys(each for each in found if isinstance(each, str))))
         return found
 
@@ -253,7 +256,7 @@ class ImageEstimator(BaseEstimator):
         """Scale as the training images were, so that a dark image stays dark."""
         image = without_alpha(decoded.image, self.n_channels_, decoded.has_alpha)
         valid = decoded.valid_in(image)
-        image = filled(image, valid)
+        image = with_gains(filled(image, valid), self.band_gains_)
         if value_range is None:
             is_byte = image.dtype == np.uint8
             value_range = (
@@ -282,10 +285,10 @@ class MaskAnnotator(ImageEstimator):
             The fitted model.
         """
         examples = pair_up(images, masks)
-        report([f"{example.name} has no mask." for example in examples if example.mask is None])
-        examples = self._pieces(examples, training=True)
-        self._fit(examples, self._survey(examples))
-        self.fitted_ = True
+        require_masks(examples)
+        with self._fitting():
+            examples = self._pieces(examples, training=True)
+            self._fit(examples, self._survey(examples))
         return self
 
     @property
@@ -425,6 +428,11 @@ class MaskAnnotator(ImageEstimator):
         return [read(found) for read in reads]
 
 
+def require_masks(examples: list[Example]) -> None:
+    """Report the examples that have none."""
+    report([f"{example.name} has no mask." for example in examples if example.mask is None])
+
+
 def _seed_from(random_state: Any) -> int:
     """As in scikit-learn, None draws from NumPy's global generator."""
     if isinstance(random_state, Integral):
@@ -432,51 +440,6 @@ def _seed_from(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31 - 16))
     return int(check_random_state(random_state).randint(2**31 - 16))
-
-
-def _survey_example(model: ImageEstimator, example: Example) -> _Survey | str:
-    try:
-        if (polygons := polygons_of(example)) is not None:
-            names = (
-                model.class_names
-                if polygons.class_names is None and not model.__sklearn_is_fitted__()
-                else polygons.class_names
-            )
-            example = example._replace(mask=(polygons := dataclasses.replace(polygons, class_names=names)))
-            if isinstance(example.image, str | PathLike):  # before a large image is read
-                outlines_of(polygons, read_geometry(example.image))
-        image, has_alpha, mask, _ = decoded = model._read(example)
-    except (ValueError, OSError) as error:
-        is_named = example.name in str(error) or example.mask_name in str(error)
-        return str(error) if is_named else f"{example.name}: {error}"
-    is_alpha = ends_in_alpha(image, has_alpha)
-    bands = image[..., :-1] if is_alpha else image
-    valid = decoded.valid_in(bands)
-    bands = filled(bands, valid)
-    spread = spread_of(bands) if valid is None or valid.any() else None
-    surveyed = None
-    if mask is not None:
-        objects = find_objects(mask, bands) if may_be_objects(model.class_names) and polygons is None else None
-        if valid is not None:  # what a mask holds where there is no data is no class
-            counts = np.bincount(mask.places[valid], minlength=len(mask.values))
-            mask = mask.keeping(counts)
-        surveyed = survey_mask(example.mask_name, mask, objects) if len(mask.values) else None
-    return _Survey(image.shape[:-1], image.shape[-1], is_alpha, spread, surveyed)
-
-
-def _common_channels(surveys: list[_Survey]) -> int:
-    """The channels to train on. A last band counts as alpha only if it looks so in every image that has it."""
-    with_data = {survey.n_bands for survey in surveys if not survey.ends_in_alpha}
-    counts = {survey.n_bands if survey.n_bands in with_data else survey.n_bands - 1 for survey in surveys}
-    if len(counts) > 1 and not counts <= {1, 3, 4}:
-        raise ValueError(f"The images differ in their number of channels: {sorted(counts)}.")
-    return 3 if len(counts) > 1 else counts.pop()
-
-
-def _log_choice(legend: Legend, surveys: list[MaskSurvey]) -> None:
-    left_out = {value for survey in surveys for value in survey.mask.values[legend.classify(survey.mask) < 0].tolist()}
-    unlabelled = ", ".join(spelt(value, legend.coloured) for value in sorted(left_out))
-    log.info("Classes: %s. Unlabelled: %s.", ", ".join(legend.names), unlabelled or "nothing")
 
 
 def _predict(model: MaskAnnotator, example: Example) -> Array:

@@ -81,7 +81,8 @@ def pair_up(images: Iterable[Any], masks: Iterable[Any] | None = None) -> list[E
     if as_polygons(masks) is not None and not is_path(images):
         masks = [masks] * len(images := list(images))
     for what, given in (("images", images), ("masks", masks)):
-        if is_path(given) or (isinstance(given, np.ndarray) and given.dtype.kind not in "OU"):
+        is_numeric = isinstance(given, np.ndarray) and given.dtype.kind not in "OU"
+        if is_path(given) or is_numeric or getattr(given, "ndim", 0) in (2, 3):
             raise ValueError(f"Expected a list of {what}. For one, write [{what[:-1]}]; for a stack, list(stack).")
     images = list(images)
     masks = [None] * len(images) if masks is None else list(masks)
@@ -124,7 +125,8 @@ def decode(
     try:
         return decoded._replace(mask=decode_mask(drawn._replace(values=values), n_axes))
     except ValueError as error:
-        raise ValueError(f"{example.mask_name}: {error}") from None
+        hint = " Declare volumes with spacing=." * (n_axes == 2 and values.shape == image.shape)
+        raise ValueError(f"{example.mask_name}: {error}{hint}") from None
 
 
 def order_hint(geometry: Geometry, shape: tuple[int, ...]) -> str:

@@ -25,6 +25,8 @@ def classes_of(
 ) -> tuple[Legend, list[Ints]]:
     """One legend for some masks or annotations, and each one's class indices. Polygons need the image."""
     annotations = [each for each in given if isinstance(each, Annotation)]
+    if n_axes == 2 and any(len(each.levels[0].image_shape) > 2 for each in annotations):
+        raise ValueError("Only 2-D images are drawn. Pass one plane of the annotation's mask().")
     masks = [_decoded(each, image, n_axes) for each in given]
     known = getattr(names, "legend_", None) or getattr(names, "legend", None)
     if known is None and not annotations:

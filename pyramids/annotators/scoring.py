@@ -100,7 +100,7 @@ def _count_keywords(
     for outcome, listed in zip(outcomes, words):
         truth = {spellings.setdefault(plain(word), word) for word in listed or sorted(outcome.in_mask)}
         found = outcome.predicted
-        if not lists_background and (listed or not outcome.in_mask):  # as in training, it goes without saying
+        if not lists_background and (listed or not outcome.in_mask):  # as in training, any image may have background
             found = {name for name in found if plain(name) != BACKGROUND}
         if truth or BACKGROUND in spellings:  # otherwise nothing is known of the image
             right.update(found & truth)

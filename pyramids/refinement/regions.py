@@ -13,13 +13,14 @@ from pyramids.features.descriptor import mean_over
 from pyramids.features.pooling import pool, upsampled
 from pyramids.models.crf import colour_affinity, costs_from, region_weights, relative_lengths
 from pyramids.nodata import filled
-from pyramids.pixels import perceptual, prepare
+from pyramids.pixels import perceptual, prepare, seems_channels_first
 from pyramids.refinement.detail import restore_detail
 from pyramids.structure.level import Level
 from pyramids.structure.pyramid import pyramid_of
 from pyramids.structure.resampling import nearest
 
 _REGION_SIZE, _MOST_REGIONS = 32, 400_000
+_MOST_IDS = 64
 _COLOUR_BIN = 4.0  # in Lab units
 _HEIGHTS = (4, 7, 10)  # how many levels up the ancestors are whose mean scores are a region's prior
 
@@ -184,6 +185,11 @@ def _checked_scores(
     zooms = np.divide(shape, scores.shape[:-1])
     if scores.size == 0 or (zooms.max() > 2.5 * zooms.min() and len(shape) == 2) or zooms.min() < 0.25:
         raise ValueError(f"Scores with {scores.shape[:-1]} pixels do not fit an image of {shape}. Is class_axis right?")
+    if class_axis == -1 and scores.shape[-1] > 1 and seems_channels_first(scores.shape, shape):
+        raise ValueError(
+            f"Scores of shape {scores.shape} seem to have their classes first. "
+            f"Pass class_axis=0, or class_axis={len(shape)} if they are last."
+        )
     if probabilities is not None and scores.dtype.kind in "iu":
         scores = _from_integers(scores)
     scores = scores.astype(np.float32, copy=False)
@@ -210,4 +216,9 @@ def _from_integers(scores: Array) -> Floats:
     if scores.shape[-1] > 1:
         return scores / np.float32(max(scores.sum(axis=-1).max(), 1))
     highest = scores.max()
+    if 1 < scores.max(initial=0, where=scores != 255) < _MOST_IDS:
+        raise ValueError(
+            "These look like class ids, not probabilities. Pass them one-hot, as np.eye(n_classes)[ids]. "
+            "If they are probabilities out of 255, divide them by that."
+        )
     return scores / np.float32(1 if highest <= 1 else 255 if highest <= 255 else 65535)

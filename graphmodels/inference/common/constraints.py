@@ -52,9 +52,8 @@ def prune(packed: Packed, variables: Variables) -> Packed:
     domains.queue[: domains.counts[QUEUED]] = np.flatnonzero(domains.hard)
     domains.queued[:] = domains.hard
     if (broken := propagate(packed, domains)) >= 0:
-        raise _no_state_left(
-            variables, int(packed.scope[packed.first_end[broken] : packed.first_end[broken + 1]].min())
-        )
+        scope = packed.scope[packed.first_end[broken] : packed.first_end[broken + 1]]
+        raise _no_state_left(variables, int(scope.min()))
     return packed._replace(unary=domains.unary)
 
 

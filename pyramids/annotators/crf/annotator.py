@@ -35,6 +35,7 @@ from pyramids.io.images.blocks import Crop
 from pyramids.io.images.reader import is_large_raster
 from pyramids.io.products import Outcome
 from pyramids.models.relations import RELATIONS
+from pyramids.pixels import seems_channels_first
 from pyramids.ranges import Range
 from pyramids.structure.pyramid import Pyramid
 from pyramids.structure.resampling import Tile, Window, patchwork, tiles, tiles_of_shape
@@ -63,7 +64,8 @@ class Annotator(MaskAnnotator):
             last) to a feature map of any resolution, channels last.
         classifier: Any scikit-learn classifier, in place of the built-in one for regions.
         factors: The groups that training may use, of "contrast", "boundary", "hierarchy", "geodesic" (for
-            strokes), "above", "beside" and "enclosed". It drops those that do not help on held-out labels.
+            strokes), "above", "beside" and "enclosed", the last three with "hierarchy". It drops those that
+            do not help on held-out labels.
         detail: Whether pixels are classified too. By default the masks decide; with strokes, they are.
         rebuild: Rebuild the upper level from a first labelling, and classify its regions.
         region_size: The pixels in a region, on average. By default it follows the images.
@@ -147,15 +149,18 @@ class Annotator(MaskAnnotator):
         Returns:
             The fitted model.
         """
-        given: Any = ([image], [strokes]) if is_one_image(strokes, self.n_axes) else (image, strokes)
+        is_one = is_one_image(strokes, self.n_axes)
+        if is_one and isinstance(image, list | tuple) and not is_one_image(image, self.n_axes):
+            raise ValueError("Give the images and the strokes both as lists, or neither.")
+        given: Any = ([image], [strokes]) if is_one else (image, strokes)
         examples = [example for example in pair_up(*given) if example.mask is not None]
         if not examples:
             raise ValueError("No image has strokes.")
-        self._start_fitting()
-        examples = self._pieces([as_strokes(example) for example in examples], training=True)
-        shapes = self._survey(examples, strokes=True)
-        self.stroke_model_, self._canvases = fit_to_strokes(self, examples, shapes)
-        self.fitted_ = True
+        with self._fitting():
+            self._start_fitting()
+            examples = self._pieces([as_strokes(example) for example in examples], training=True)
+            shapes = self._survey(examples, strokes=True)
+            self.stroke_model_, self._canvases = fit_to_strokes(self, examples, shapes)
         return self
 
     def fit_keywords(
@@ -191,10 +196,10 @@ class Annotator(MaskAnnotator):
         """
         examples = pair_up(images, masks)
         words = self._word_lists(keywords, len(examples), self.class_names)
-        self._start_fitting()
-        shapes = self._survey(examples, words=words)
-        self.stages_ = fit_to_keywords(self, examples, shapes, words)
-        self.fitted_ = True
+        with self._fitting():
+            self._start_fitting()
+            shapes = self._survey(examples, words=words)
+            self.stages_ = fit_to_keywords(self, examples, shapes, words)
         return self
 
     def takes_in_blocks(self, path: str | PathLike[str]) -> bool:
@@ -251,8 +256,12 @@ class Annotator(MaskAnnotator):
     def _start_fitting(self) -> None:
         """Check the settings before the long part, and forget any earlier training."""
         get_solver(self._solver, "minimise")
+        if isinstance(self.factors, str):
+            raise ValueError(f"factors= takes a list, as in [{self.factors!r}].")
         if unknown := set(self.factors) - {*FACTORS, *RELATIONS}:
             raise ValueError(f"Unknown factors {sorted(unknown)}. Choose from {', '.join(FACTORS + RELATIONS)}.")
+        if not (self.features is None or callable(self.features)):
+            raise ValueError(f"features= takes pyr.Dinov2() or a function, not {self.features!r}.")
         if any(
             size is not None and not size >= 1 for size in (self.region_size, self.working_pixels, self.max_samples)
         ):
@@ -289,8 +298,8 @@ class Annotator(MaskAnnotator):
         if self.features is None:
             return None
         found = np.asarray(self.features(image), np.float32)
-        if found.ndim != image.ndim:
-            raise ValueError(f"features= must return {image.ndim - 1} spatial axes and channels, not {found.shape}.")
+        if found.ndim != image.ndim or seems_channels_first(found.shape, image.shape[:-1]):
+            raise ValueError(f"features= must return {image.ndim - 1} spatial axes, then channels, not {found.shape}.")
         return found
 
     def _annotate(self, image: Floats, roi: Any = None, superpixels: Any = None) -> Annotation:

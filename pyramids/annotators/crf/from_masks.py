@@ -37,6 +37,7 @@ STAGES: list[type[Stage]] = [
 ]
 _PHOTO_PIXELS = 400_000  # where position matters, larger images are shrunk to this
 _PROBE_PIXELS, _VIEW_PIXELS, _HELD_REGIONS, _DETAIL_PIXELS = 3_000_000, 140_000_000, 480_000, 4_000_000
+_LEAST_SHARE = 0.1  # of an even share of the training rows
 _MOST_VIEWS, _MOST_VIEWS_FOR_CONTEXT = 8, 3
 
 
@@ -77,7 +78,7 @@ def plan_jobs(model: Any, examples: list[Example], settled: Settled, view_pixels
     n_views = int(np.clip(view_pixels // (pixels * len(examples)), 1, most_views))
     n_whole = max(n_folds, _HELD_REGIONS * model.descriptor_.region_size / pixels)
     n_detailed = max(1, _DETAIL_PIXELS / pixels) if needs_pixels else 0
-    shuffled = examples[: max(1, model.max_samples // 10)]
+    shuffled = examples[: max(1, int(model.max_samples // 10))]
     quota = model.max_samples / (len(shuffled) * n_views)
     return [
         Job(example, n_views, quota, at % n_folds, at < n_whole, at < n_detailed) for at, example in enumerate(shuffled)
@@ -87,7 +88,7 @@ def plan_jobs(model: Any, examples: list[Example], settled: Settled, view_pixels
 def fit_described(model: Any, sample: Sample, kept: Sequence[Draft | None], network: Network) -> list[Stage]:
     """The stages, fitted to labelled regions and to the images that were kept whole. ``network`` is the default."""
     training = Training(
-        sample,
+        _with_rare_classes_lifted(sample),
         [draft for draft in kept if draft is not None],
         bool(sample.folds.any()),
         len(model.legend_),
@@ -95,11 +96,18 @@ def fit_described(model: Any, sample: Sample, kept: Sequence[Draft | None], netw
         model.factors,
         model.rebuild,
         model.seed_,
-        model.max_samples,
+        int(model.max_samples),
         sample.features.shape[1] - model.descriptor_.n_deep_columns(model.n_channels_),
     )
     with single_threaded_blas():  # the folds and the images run side by side instead
         return fit_stages(STAGES, training)[0]
+
+
+def _with_rare_classes_lifted(sample: Sample) -> Sample:
+    """A class that is hardly ever drawn in training is never predicted, however plain it is."""
+    totals = np.bincount(sample.labels, sample.weights)
+    floor = _LEAST_SHARE * totals.sum() / np.count_nonzero(totals)
+    return sample._replace(weights=sample.weights * np.maximum(floor / totals[sample.labels], 1))
 
 
 def settle_features(

@@ -12,7 +12,7 @@ from pyramids.models.crf import costs_from
 from pyramids.models.pixel_level import moved_up, pixel_groups, with_pixel_level
 
 _SURE = 0.8
-_REGION_SAY = 6
+_REGION_WEIGHT = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ def with_pixels(draft: Draft, costs: Floats, classes: Ints, free: Bools, links: 
         classes, free = np.where(is_drawn, len(costs) + draft.strokes, classes), free & ~is_drawn
     levels = with_pixel_level(draft.levels, classes, free, draft.spacing)
     # A region stands for all its pixels, and knows more than they do, so it must outweigh them.
-    groups = moved_up(draft.graph.groups, levels[0], _REGION_SAY * float(draft.levels[0].sizes.mean()))
+    groups = moved_up(draft.graph.groups, levels[0], _REGION_WEIGHT * float(draft.levels[0].sizes.mean()))
     weights = {"pixel unary": 1.0, "pixel boundary": boundary, "pixel hierarchy": 1.0}
     return draft.replace(
         levels=levels, groups=pixel_groups(levels, costs, links) | groups, weights=weights | dict(draft.weights)

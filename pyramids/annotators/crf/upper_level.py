@@ -12,7 +12,7 @@ from pyramids.annotators.crf.folds import fit_folds, predict_folds
 from pyramids.annotators.crf.label_features import parent_features
 from pyramids.annotators.crf.network import Network
 from pyramids.annotators.crf.stage import Draft, Sample, Stage, Training, apply_stages, fit_stages, some_of
-from pyramids.annotators.crf.weights import ONE_IMAGES_LUCK, WORTHWHILE, Weights, accuracy
+from pyramids.annotators.crf.weights import NOISE_PER_IMAGE, WORTHWHILE, Weights, accuracy
 from pyramids.annotators.region_classifier import majority
 from pyramids.features.context import centres, downwardness
 from pyramids.models.crf import parent_pairs, parent_unary
@@ -39,7 +39,7 @@ class UpperLevel:
             return None
         stages, extended = fit_stages([Parents, ParentClassifier, LearntTables, Weights], training)
         gain = accuracy(some_of(extended.drafts)) - accuracy(some_of(training.drafts))
-        luck = 3 * max(ONE_IMAGES_LUCK / len(training.drafts) - WORTHWHILE, 0)
+        luck = 3 * max(NOISE_PER_IMAGE / len(training.drafts) - WORTHWHILE, 0)
         return cls(stages) if gain > luck and extended.drafts[0].weights["hierarchy"] else None
 
     def apply(self, draft: Draft) -> Draft:

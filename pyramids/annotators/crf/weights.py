@@ -22,7 +22,7 @@ _START = {
     "enclosed": 0.1,
 }
 WORTHWHILE = 2e-4  # a smaller change of accuracy is taken for noise
-ONE_IMAGES_LUCK = 0.03  # and so is one that a single image could cause by changing this much
+NOISE_PER_IMAGE = 0.03  # and so is one that a single image could cause by changing this much
 _CALIBRATION_REGIONS = 30_000
 
 
@@ -89,7 +89,7 @@ def _log_loss(draft: Draft) -> float:
 
 def _searched(drafts: list[Draft], start: dict[str, float]) -> dict[str, float]:
     """Coordinate search: double or halve each weight while that helps, and then try leaving groups out."""
-    noise = max(WORTHWHILE, ONE_IMAGES_LUCK / len(drafts))
+    noise = max(WORTHWHILE, NOISE_PER_IMAGE / len(drafts))
     weights, best = start, accuracy(drafts)
     names = [name for name in start if name != "unary"]
     for name in names:

@@ -3,7 +3,7 @@
 from graphmodels.storage import Layout
 
 _INPUTS = "bands channel_axis class_names ignore n_jobs verbose"
-_SURVEY = "fitted_ seed_ n_channels_ value_ranges_ exposure_ small_images_ legend_ ids_from_ spacing_"
+_SURVEY = "fitted_ seed_ n_channels_ value_ranges_ band_gains_ exposure_ small_images_ legend_ ids_from_ spacing_"
 _CRF = "pyramids.annotators.crf"
 
 LAYOUTS = {

@@ -10,7 +10,7 @@ def from_version_1(model: Record) -> Record:
     # Version 1 took floats down to -1 as they were, so a model that was trained on floats must go on doing so.
     floor = -1.0 if model.fitted["value_ranges_"].get("float") == (0, 1) else 0.0
     model.fitted |= {"seed_": model.arguments.get("random_state", 0), "exposure_": (floor, 1.0, 1.0)}
-    model.fitted |= {"ids_from_": "masks", "spacing_": None}
+    model.fitted |= {"ids_from_": "masks", "spacing_": None, "band_gains_": None}
     model.arguments["bands"] = None
     if isinstance(solver := model.arguments["solver"], Record) and solver.name == "Annealing":
         solver.arguments["restarts"] = 0

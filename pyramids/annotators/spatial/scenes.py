@@ -13,7 +13,7 @@ from graphmodels import LBP, FactorGraph, SolverLike, SpatialHMM, get_solver, ma
 from graphmodels.arrays import Array, Floats, Ints, check_counts, softmin
 from graphmodels.compiled import single_threaded_blas
 from pyramids.annotators.annotation import Annotation
-from pyramids.annotators.base import ImageEstimator, Prepared
+from pyramids.annotators.base import ImageEstimator, Prepared, require_masks
 from pyramids.annotators.examples import Example, Source, pair_up
 from pyramids.annotators.spatial.blocks import bounded, observe, training_blocks
 from pyramids.io.masks.legend import Legend, numbered
@@ -133,12 +133,14 @@ class SceneAnnotator(ImageEstimator):
         get_solver(self.solver, "minimise")
         examples = pair_up(images, masks)
         classes, membership = np.unique(_categories(categories, examples), return_inverse=True)
-        shapes = self._survey(examples)
-        self.classes_, self.has_keywords_ = classes, masks is not None
+        if masks is not None:
+            require_masks(examples)
         members = [np.flatnonzero(membership == index) for index in range(len(classes))]
-        items = [bounded([examples[i] for i in each], [shapes[i] for i in each], self, 200_000) for each in members]
-        self.hmms_, self.parent_costs_ = map(list, zip(*self._map(_fit_category, items, "categories")))
-        self.fitted_ = True
+        with self._fitting():
+            shapes = self._survey(examples)
+            self.classes_, self.has_keywords_ = classes, masks is not None
+            items = [bounded([examples[i] for i in each], [shapes[i] for i in each], self, 200_000) for each in members]
+            self.hmms_, self.parent_costs_ = map(list, zip(*self._map(_fit_category, items, "categories")))
         return self
 
     def decision_function(self, images: Iterable[Source]) -> Floats:
@@ -202,7 +204,7 @@ class SceneAnnotator(ImageEstimator):
         given = _categories(categories, predicted).tolist()
         truth = np.array([known.index(each) if each in known else len(known) for each in given])
         unseen = Counter(str(each) for each in given if each not in known)
-        return Scores(confusion(truth, predicted, len(known)), tuple(map(str, known)), dict(unseen))
+        return Scores(confusion(truth, predicted, len(known)), tuple(map(str, known)), dict(unseen), unit="image")
 
     def annotate(self, image: Source) -> Scene:
         """Recognise one image, and label its blocks.
