@@ -225,3 +225,13 @@ def test_moves_relabel_a_whole_grid_beside_counts_that_no_cut_holds(solver):
     graph, start = gm.FactorGraph(np.full((8, 8), 3), groups), np.zeros((8, 8), int)
     assert gm.solve(graph, "icm", init=start).energy == 64
     assert gm.solve(graph, solver, init=start).energy == pytest.approx(8 * 0.64)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_at_most_one_among_few_variables_is_solved_with_no_hidden_ones(seed):
+    rng, counts = np.random.default_rng(seed), [5, 4, 5, 5, 3]
+    rules = [gm.AllDifferent([[0, 1, 2, 3], [4, 2, 0]]), gm.AtMost([range(5)], states=[rng.integers(3, size=5)])]
+    graph = gm.FactorGraph(counts, [gm.Unary(rng.random((5, 5))), *rules])
+    assert gm.Run(graph, minimising=True).graph.n_variables == 5
+    best = min(graph.energy(labels) for labels in np.ndindex(*counts))
+    assert gm.solve(graph, "exact").energy == pytest.approx(best)

@@ -1,4 +1,4 @@
-"""Costs of how many variables take a state, as flat arrays; and three ways to write them as small tables."""
+"""Costs of how many variables take a state, as flat arrays; and four ways to write them as small tables."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from graphmodels.model.structured import places_by_length
 _LARGEST_TABLE = 64  # entries
 _MOST_COUNTER_STATES = 128
 _MOST_KINKS = 4
+_LONGEST_AS_PAIRS, _LARGEST_AS_PAIRS = 8, 2**24  # variables and their combinations, which `exact` must then go through
 
 
 class Tallies(NamedTuple):
@@ -46,6 +47,8 @@ class Tallies(NamedTuple):
                 _add_with_switches(parts, scopes, states, costs, factors)
             elif np.log2(sizes).sum(axis=1).max() <= np.log2(_LARGEST_TABLE) or scopes.shape[1] <= 2:
                 _add_full_tables(parts, scopes, states, costs, factors)
+            elif parts.minimising and _suits_pairs(sizes, costs):
+                _add_exclusive_pairs(parts, scopes, states, factors)
             else:
                 _add_counters(parts, scopes, states, costs, factors)
 
@@ -75,6 +78,25 @@ def _add_full_tables(parts: Breakdown, scopes: Ints, states: Ints, costs: Floats
         counted = states[rows][:1] if (states[rows] == states[rows][:1]).all() else states[rows]
         counts = (np.indices(shape)[None] == counted.reshape(*counted.shape, *[1] * len(shape))).sum(axis=1)
         parts.add(scopes[rows], costs[counts[0] if len(counted) == 1 else counts], factors[rows])
+
+
+def _suits_pairs(sizes: Ints, costs: Floats) -> bool:
+    """Whether the rule is "at most one", on few variables."""
+    is_small = sizes.shape[1] <= _LONGEST_AS_PAIRS and sizes.prod(axis=1, dtype=float).max() <= _LARGEST_AS_PAIRS
+    return bool(is_small and not costs[:2].any() and np.isinf(costs[2:]).all())
+
+
+def _add_exclusive_pairs(parts: Breakdown, scopes: Ints, states: Ints, factors: Ints) -> None:
+    """No two members take their states together. A factor's tallies share one table for each pair."""
+    places = np.column_stack(np.triu_indices(scopes.shape[1], 1))
+    pairs, forbidden = scopes[:, places].reshape(-1, 2), states[:, places].reshape(-1, 2)
+    owners, sizes = factors.repeat(len(places)), parts.cardinalities[pairs]
+    for shape in np.unique(sizes, axis=0):
+        rows = (sizes == shape).all(axis=1)
+        distinct, table_of = np.unique(np.column_stack([pairs[rows], owners[rows]]), axis=0, return_inverse=True)
+        tables = np.zeros((len(distinct), *shape))
+        tables[table_of.ravel(), *forbidden[rows].T] = np.inf
+        parts.add(distinct[:, :2], tables[0] if (tables == tables[0]).all() else tables, distinct[:, 2])
 
 
 def _add_counters(parts: Breakdown, scopes: Ints, states: Ints, costs: Floats, factors: Ints) -> None:
