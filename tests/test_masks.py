@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image, ImageDraw
-from samples import COLOURS, HALVES, PICTURE, fit, put, with_palette
+from samples import COLOURS, HALVES, PICTURE, command, fit, put, with_palette
 from scipy import ndimage
 
 import pyramids as pyr
+from graphmodels.display import colours
 from pyramids.annotators.examples import Example, stored_of
 from pyramids.io.images.stored import Stored
+from pyramids.io.masks.legend import default_colours
 from pyramids.io.masks.reader import decode_mask
 from pyramids.io.outputs import write_classes
 
@@ -59,6 +61,8 @@ def learnt(*masks, **options):
         ([0, 1, np.nan], {}, [0, 1]),
         ([0, 1, 255], {"ignore": 0}, [1, 255]),
         ([0, 255], {"ignore": 255}, [0]),
+        ([0, 1, 2], {"ignore": {0}}, [1, 2]),
+        ([0, 1, 3, 4], {"ignore": [0, (3, 3, 3)]}, [1, 4]),
         ([-1, 0, 255], {"ignore": []}, [-1, 0, 255]),
         ([False, True], {}, [0, 1]),
     ],
@@ -190,11 +194,11 @@ def test_clean_masks_are_never_changed():
         for label in range(2, count):
             row = 4 * label + int(rng.integers(3))
             ids[row : row + rng.integers(1, 3), rng.integers(30) : 40 + rng.integers(50)] = label
-        greys, colours = (
+        greys, paints = (
             rng.permutation(np.linspace(0, 255, count).astype(np.uint8)),
             rng.integers(256, size=(count, 3)),
         )
-        for values in (np.arange(count), np.append(np.arange(count - 1), 255), greys, colours):
+        for values in (np.arange(count), np.append(np.arange(count - 1), 255), greys, paints):
             assert len(decode_mask(Stored(values[ids])).values) == count
     layers = np.clip(np.indices((40, 40))[0] - 15, 0, 9)
     outlined = np.pad(np.pad(np.full((20, 20), 255), 1, constant_values=128), 9)
@@ -286,3 +290,65 @@ def test_pixels_outside_a_written_mask_read_back_as_unlabelled(values, suffix, t
     path, indices = tmp_path / ("mask.tif" if values[0] == -5 else f"mask{suffix}"), stripes([0, -1, 1])
     write_classes(path, indices, legend, None)
     np.testing.assert_array_equal(legend.encode(decode_mask(stored_of(path))), indices)
+
+
+BLACK, WHITE, RED = (0, 0, 0), (255, 255, 255), (255, 0, 0)
+
+
+def layer_of(left=None, right=None):
+    layer = np.zeros((24, 32, 4), np.uint8)
+    for columns, paint in ((np.s_[:8], left), (np.s_[24:], right)):
+        layer[:, columns] = (*paint, 255) if paint else 0
+    return layer
+
+
+@pytest.mark.parametrize("bands", [[0, 1, 2, 3], [0, 3]])
+def test_black_and_white_strokes_on_a_layer_are_two_classes(bands, tmp_path):
+    strokes = put(tmp_path / "a.png", layer_of(BLACK, WHITE)[..., bands])
+    model = pyr.Annotator(max_samples=500).fit_scribbles(PICTURE, strokes)
+    assert model.legend_.names == ("#000000", "#ffffff")
+    assert np.mean(model.predict([PICTURE])[0][..., 0] == 255 * HALVES) > 0.9
+    for correction, expected in ((layer_of(None, BLACK), [0, 0]), (layer_of(WHITE, BLACK), [1, 0])):
+        assert model.annotate(PICTURE).correct(correction).indices()[12, [3, 28]].tolist() == expected
+
+
+@pytest.mark.parametrize("other", [RED, WHITE, (128, 128, 128)])
+def test_transparency_is_one_class_in_every_file(other, tmp_path):
+    layers = [layer_of(BLACK, other), layer_of(None, other), layer_of(BLACK), layer_of()]
+    for masks in (layers, layers[1:]):
+        fit(*masks).save(tmp_path / "a.model")
+        legend = pyr.load(tmp_path / "a.model").legend_
+        found = [legend.encode(decode_mask(Stored(layer)))[0, [0, 16, 31]].tolist() for layer in layers]
+        black, clear, paint = found[0]
+        assert len(legend) == 3 and sorted(found[0]) == [0, 1, 2]
+        assert found[1:] == [[clear, clear, paint], [black, clear, clear], [clear] * 3]
+
+
+@pytest.mark.parametrize("count", [255, 256, 300])
+def test_each_of_many_classes_has_its_own_colour(count):
+    np.testing.assert_array_equal(default_colours(np.arange(count)), colours(count))
+
+
+def test_class_names_may_be_any_ordered_collection():
+    for names in (np.array(["a", "b"]), {"a": 0, "b": 1}.keys()):
+        assert fit(HALVES, class_names=names).legend_.names == ("a", "b")
+    with pytest.raises(ValueError, match="not a set"):
+        fit(HALVES, class_names={"a", "b"})
+
+
+def test_empty_strokes_are_called_so():
+    with pytest.raises(ValueError, match="Nothing is labelled"):
+        pyr.Annotator().fit_scribbles(PICTURE, 0 * HALVES)
+
+
+def test_options_that_cannot_be_meant_are_refused(tmp_path):
+    put(tmp_path / "images/a.png", PICTURE)
+    put(tmp_path / "masks/a.png", stripes([0, 1, 2, 3]).astype(np.uint8))
+    train = "train", tmp_path, "--model", "shmm", "-o", tmp_path / "a.model"
+    assert "the masks hold ids" in command(*train, "--ignore", "0,2,3", code=1)
+    for text in ("1,2", "void"):
+        assert "repeat the option" in command(*train, "--ignore", text, code=2)
+    assert "block_size=VALUE" in command(*train, "--set", "block_size", code=2)
+    put(tmp_path / "masks/a.png", stripes([BLACK, RED, WHITE]).astype(np.uint8))
+    command(*train, "--ignore", "#ff0000")
+    assert pyr.load(tmp_path / "a.model").legend_.names == ("#000000", "#ffffff")

@@ -1,6 +1,7 @@
 """The commands that take a data set."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,26 @@ def _bands(context: click.Context, option: click.Parameter, text: str | None) ->
     return tuple(map(int, numbers))
 
 
+def _ignored(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[Any] | None:
+    values: list[Any] = []
+    for text in texts:
+        if re.fullmatch(r"-?\d+", text):
+            values.append(int(text))
+        elif re.fullmatch(r"#[0-9a-fA-F]{6}", text):
+            values.append(list(bytes.fromhex(text[1:])))
+        elif re.fullmatch(r"\d+(, *\d+){2}", text):
+            values.append([int(part) for part in text.split(",")])
+        elif text.lower() != "none":
+            raise click.BadParameter(f"{text!r} is not an id, R,G,B, #RRGGBB or none. For several, repeat the option.")
+    return values if texts else None
+
+
+def _settings(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    if bare := [text for text in texts if "=" not in text]:
+        raise click.BadParameter(f"{bare[0]!r} has no value. Write {bare[0]}=VALUE.")
+    return {name: _value(text) for name, _, text in (setting.partition("=") for setting in texts)}
+
+
 @click.command()
 @click.argument("dataset", type=DATASET_PATH)
 @split_option
@@ -58,6 +79,7 @@ def _bands(context: click.Context, option: click.Parameter, text: str | None) ->
     "--ignore",
     multiple=True,
     metavar="ID|R,G,B|none",
+    callback=_ignored,
     help="A mask value that means unlabelled. May be repeated.",
 )
 @spacing_option
@@ -66,6 +88,7 @@ def _bands(context: click.Context, option: click.Parameter, text: str | None) ->
     "settings",
     multiple=True,
     metavar="NAME=JSON",
+    callback=_settings,
     help="Any parameter of the estimator, as in block_size=16.",
 )
 @workers_options
@@ -82,9 +105,9 @@ def train(
     deep_bands: tuple[int, ...] | None,
     uncovered: str | None,
     class_property: str | None,
-    ignore: tuple[str, ...],
+    ignore: list[Any] | None,
     spacing: tuple[float, ...] | None,
-    settings: tuple[str, ...],
+    settings: dict[str, Any],
     jobs: int | None,
     scheduler: str | None,
 ) -> None:
@@ -109,9 +132,7 @@ def train(
         kind = "scene"
     features = pyr.Dinov2(bands=deep_bands) if deep else None
     given: Any = {"solver": solver, "spacing": spacing, "bands": bands, "features": features, "n_jobs": jobs}
-    if ignore:
-        given["ignore"] = [_value(f"[{each}]" if "," in each else each) for each in ignore if each.lower() != "none"]
-    given |= {name: _value(text) for name, _, text in (setting.partition("=") for setting in settings)}
+    given |= {"ignore": ignore} | settings
     model = getattr(pyr, _MODELS[kind])(class_names=data.class_names, verbose=True)
     model.set_params(**{name: value for name, value in given.items() if value is not None})
     _check_parameters(model)

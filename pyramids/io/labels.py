@@ -16,7 +16,8 @@ from pyramids.io.polygons.source import Polygons, as_polygons
 def read_mask(path: str | PathLike[str] | Polygons) -> Array:
     """A mask, upright: ids, palette indices, or ``(..., 3)`` colours. A ``.txt`` file holds rows of ids.
 
-    Paint on a transparent layer comes back on black, and black paint comes back as 255.
+    Paint on a transparent layer comes back on black, and black paint alone comes back as 255. Black and other paints
+    come back on white or, if white is one of them, on #7b2f59.
 
     Args:
         path: An image, NIfTI, ``.npy`` or ``.txt`` file; or `Polygons`, or a LabelMe file. Polygons' classes are

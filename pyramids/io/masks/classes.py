@@ -12,6 +12,7 @@ from pyramids.io.masks.blur import LARGEST_ID
 from pyramids.io.masks.instances import Objects, number_objects
 from pyramids.io.masks.legend import (
     FOREGROUNDS,
+    TRANSPARENT,
     Legend,
     Names,
     are_tones,
@@ -21,7 +22,7 @@ from pyramids.io.masks.legend import (
     value_of,
 )
 from pyramids.io.masks.named import BACKGROUND, UNLABELLED_NAMES, is_background, number_classes, renumbered
-from pyramids.io.masks.reader import BLANK, GREY, Mask, unpack
+from pyramids.io.masks.reader import BLANK, CLEAR, GREY, Mask, canvas_for, unpack
 from pyramids.io.masks.unlabelled import canvas_of, given_values, is_marker
 
 MAX_CLASSES = 1000
@@ -49,12 +50,17 @@ def decide_legend(surveys: Sequence[MaskSurvey], names: Names, ignore: Any, stro
         ignore: The values that mean "unlabelled", in place of the default rule.
         strokes: Whether the masks are strokes on a blank canvas.
     """
+    if isinstance(names, str | set):
+        raise ValueError(f"class_names must be a list by id, or {{id: name}}, and not a {type(names).__name__}.")
+    names = names if names is None or isinstance(names, Mapping) else list(names)
     if any(survey.mask.names is not None for survey in surveys):
         return _legend_of_polygons(surveys, names, ignore)
     if may_be_objects(names) and not strokes and (found := [survey.objects for survey in surveys if survey.objects]):
         if 2 * len(found) >= sum(len(survey.mask.values) > 8 for survey in surveys) and number_objects(found):
             return _legend_of_objects(names or ("background", "object"), ignore)
-    masks = _in_common_terms([survey.mask for survey in surveys], names)
+    layers = [survey.mask for survey in surveys if survey.mask.canvas is not None]
+    clear = canvas_for({paint for layer in layers for paint in layer.paints()}) if layers else None
+    masks = _in_common_terms([survey.mask.on_canvas(clear) for survey in surveys], names)
     coloured = masks[0].coloured
     given = None if ignore is None else given_values(ignore, coloured)
     listed = _by_value(names, coloured) if isinstance(names, Mapping) else {}
@@ -65,20 +71,30 @@ def decide_legend(surveys: Sequence[MaskSurvey], names: Names, ignore: Any, stro
             counts[aliases.get(value, value)] += count
 
     ignored = list(given or ())
-    if strokes and given is None and (canvas := canvas_of(counts, coloured)) is not None:
-        ignored.append(canvas)
+    if strokes and given is None:
+        canvases = {None if clear is None else clear if coloured else clear // GREY}
+        canvases |= {canvas_of(counts, coloured)} if len(layers) < len(masks) else set()
+        ignored += sorted(canvas for canvas in canvases if canvas is not None)
     present = sorted(value for value in counts if value not in (*ignored, BLANK) and (value >= 0 or given is not None))
     if isinstance(names, Sequence):
         listed = _by_place(names, present, coloured, first=int(strokes and 0 in ignored))
     if given is None:
         ignored += _unlabelled_by_default(present, masks, listed)
     values = [value for value in present if value not in ignored]
-    if not 0 < len(values) <= MAX_CLASSES:
-        raise ValueError(f"The masks hold {len(values)} classes; there must be from 1 to {MAX_CLASSES}.")
+    if not values:
+        raise ValueError(
+            f"Nothing is labelled: every pixel of the {'strokes' if strokes else 'masks'} is blank or ignored."
+        )
+    if len(values) > MAX_CLASSES:
+        raise ValueError(f"The masks hold {len(values)} classes; there may be up to {MAX_CLASSES}.")
     if not coloured and not listed and not strokes:
         _refuse_ids_beside_greys(surveys, masks, aliases, ignored)
 
     aliases |= _same_names(listed, values, ignored)
+    if clear is not None:
+        aliases[TRANSPARENT] = clear
+    if clear == CLEAR:
+        listed.setdefault(CLEAR, BACKGROUND)
     classes = np.array([value for value in values if value not in aliases], np.int64)
     is_binary = not coloured and len(classes) == 2 and classes[0] == 0 and classes[1] in FOREGROUNDS
     return Legend(

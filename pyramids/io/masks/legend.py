@@ -14,6 +14,7 @@ from pyramids.io.masks.reader import BLANK, Mask, pack, unpack
 
 Names = Sequence[str] | Mapping[Any, str] | None
 FOREGROUNDS = (1, 254, 255, 65535)  # the ways in which files spell True
+TRANSPARENT = BLANK + 1  # in a legend's aliases, the key of the colour that stands for transparency
 _ROUNDING = 1
 _DISTINCT_COLOURS = 21
 
@@ -29,7 +30,8 @@ class Legend:
         coloured: Whether masks are colour-coded.
         ignored: The values that mean "unlabelled".
         negative_ignored: Whether all negative values mean that too.
-        aliases: Other values that stand for a class, each with that class's value.
+        aliases: Other values that stand for a class, each with that class's value; and the colour that
+            stood for transparency, if the masks were layers.
         foreground: How masks mark the second of two classes: "value" by its value alone; "true" by any
             spelling of True; "objects" by any positive id.
     """
@@ -101,6 +103,7 @@ class Legend:
         """The mask with ids or with colours for values, whichever this legend has."""
         if mask.names is not None:
             return renumbered(mask, dict(zip(self.values.tolist(), self.names)))._replace(coloured=self.coloured)
+        mask = mask.on_canvas(self.aliases.get(TRANSPARENT))
         if self.coloured:
             return mask.by_colour()
         if self.foreground == "objects" or (not mask.coloured and mask.palette is None):
@@ -123,7 +126,7 @@ class Legend:
 def default_colours(values: Ints) -> Array:
     """An id decides its colour, so a class looks the same in every model. Only larger ids give way to one another."""
     size = max(len(values), _DISTINCT_COLOURS)
-    places = np.where(np.isin(values, FOREGROUNDS), 1, values % size)
+    places = np.where(np.isin(values, FOREGROUNDS) & (values >= size), 1, values % size)
     taken = {value for value in values.tolist() if 0 <= value < size}
     for index in np.flatnonzero(places != values):
         while int(places[index]) in taken:

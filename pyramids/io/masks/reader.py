@@ -1,5 +1,6 @@
 """From a mask as it was saved to one id or one colour for each pixel."""
 
+from collections.abc import Collection
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from pyramids.io.masks.blur import sharpened
 
 BLANK = int(np.iinfo(np.int64).min)  # stands for the pixels that hold no value at all
 GREY = 0x010101  # times a grey value gives its colour
+WHITE = 0xFFFFFF
+CLEAR = 0x7B2F59  # shows transparency where black and white are both paints; no colour picker offers it
 _MOST_PAINTS = 1000
 _NO_PIXELS = np.empty(0, np.int32)
 
@@ -28,6 +31,8 @@ class Mask(NamedTuple):
     nodata: int | None = None  # as the file declares it
     names: dict[int, str] | None = None  # from polygons: the class of each value, which is then no id
     own_ids: dict[str, int] | None = None  # the ids that their file gives to those classes
+    canvas: int | None = None  # the colour that stands for transparency, if this is paint on a layer
+    all_black: bool = False  # the layer's one paint is black, which is held as white
 
     def keeping(self, counts: Ints) -> "Mask":
         """The list of values alone, with other counts and without the values that then have none."""
@@ -52,13 +57,34 @@ class Mask(NamedTuple):
         greys = np.where(coloured.values < 0, BLANK, coloured.values // GREY)
         return coloured._replace(values=greys, coloured=False, nodata=coloured.nodata and coloured.nodata // GREY)
 
+    def paints(self) -> set[int]:
+        """A layer's colours, as they were painted."""
+        shown = set(self.by_colour().values.tolist()) - {self.canvas, BLANK}
+        return {0} if self.all_black else shown
+
+    def on_canvas(self, canvas: int | None) -> "Mask":
+        """A layer with another colour for its transparency. Paint of that very colour gets one that is free."""
+        if canvas is None or self.canvas is None or self.canvas == canvas:
+            return self
+        shown = self.by_colour()
+        changes = {canvas: CLEAR if WHITE in shown.values else WHITE, self.canvas: canvas}
+        changes |= {WHITE: 0} if self.all_black else {}
+        values = np.array([changes.get(value, value) for value in shown.values.tolist()])
+        shown = shown._replace(values=values, canvas=canvas, all_black=False)
+        return shown.by_grey() or shown
+
+
+def canvas_for(paints: Collection[int]) -> int:
+    """The colour that stands for transparency beside these paints. Black paint alone becomes white on black."""
+    return 0 if 0 not in paints or len(paints) == 1 else CLEAR if WHITE in paints else WHITE
+
 
 def read_stored_mask(path: str | PathLike[str]) -> Array:
-    """A mask's ids, palette indices or colours. Paint on a transparent layer comes back on black."""
+    """A mask's ids, palette indices or colours. Paint on a transparent layer comes back on a canvas."""
     stored = read_stored(path)
     if not (stored.has_alpha and stored.values.shape[-1] in (2, 4)):
         return stored.values
-    paint = _flattened(stored.values)
+    paint = _flattened(stored.values)[0]
     return paint[..., 0] if paint.shape[-1] == 1 else paint
 
 
@@ -79,8 +105,7 @@ def decode_mask(stored: Stored, n_axes: int = 2) -> Mask:
     elif blank.ndim:
         blank = blank.any(axis=-1)
     _refuse_one_band_a_class(pixels)
-    if pixels.shape[-1] in (2, 4):
-        pixels = _flattened(pixels)
+    pixels, canvas, all_black = _flattened(pixels) if pixels.shape[-1] in (2, 4) else (pixels, None, False)
     coloured = pixels.shape[-1] == 3 and bool((pixels != pixels[..., :1]).any())
     if coloured and pixels.max() > 255:
         pixels = pixels >> 8
@@ -88,7 +113,8 @@ def decode_mask(stored: Stored, n_axes: int = 2) -> Mask:
     values, counts, places = _distinct(np.where(blank, np.int64(BLANK), pixels) if blank.any() else pixels)
     palette = None if stored.palette is None else pack(stored.palette[values])
     nodata = int(stored.nodata) if stored.nodata is not None and stored.nodata in values else None
-    return _without_blur(Mask(values, counts, places, coloured, palette, False, nodata), stored.is_lossy)
+    mask = _without_blur(Mask(values, counts, places, coloured, palette, False, nodata), stored.is_lossy)
+    return mask._replace(canvas=canvas, all_black=all_black)
 
 
 def pack(rgb: Array) -> Ints:
@@ -108,21 +134,26 @@ def _refuse_one_band_a_class(pixels: Ints) -> None:
             raise ValueError("The mask has one band for each class. Give ids instead: mask.argmax(axis=-1).")
 
 
-def _flattened(layer: Ints) -> Ints:
-    """A layer's paint on black or, if black is one of several paints, on white."""
+def _flattened(layer: Ints) -> tuple[Ints, int | None, bool]:
+    """A layer's paint on a canvas, with `Mask.canvas` and `Mask.all_black`."""
     paint, alpha = layer[..., :-1], layer[..., -1]
     if alpha.min() == alpha.max():
         is_empty = alpha.max() == 0 and (paint == paint.reshape(-1, paint.shape[-1])[0]).all()
-        return np.zeros_like(paint) if is_empty else paint
-    keys, counts, places = _distinct(pack(paint) if paint.shape[-1] == 3 else paint[..., 0])
+        return (np.zeros_like(paint), 0, False) if is_empty else (paint, None, False)
+    is_grey = paint.shape[-1] == 1
+    paint = paint if is_grey or paint.max() <= 255 else paint >> 8
+    keys, counts, places = _distinct(paint[..., 0] if is_grey else pack(paint))
     opacity = np.zeros(len(counts))
     np.maximum.at(opacity, places, alpha)
     painted = alpha > np.maximum(opacity / 2, alpha.max() / 8).take(places)
-    paints = keys[np.unique(places[painted])]
-    if paints.tolist() == [0] or len(paints) > _MOST_PAINTS:  # black paint, or a photograph that was cut out
-        few_levels = alpha.max() < 32  # ids that were kept in the alpha band
-        return (alpha if few_levels else (alpha > alpha.max() / 2) * np.uint8(255))[..., None]
-    return np.where(painted[..., None], paint, np.uint8(255 if paints[0] == 0 else 0))
+    paints = (keys[np.unique(places[painted])] * (GREY if is_grey else 1)).tolist()
+    if paints == [0] or len(paints) > _MOST_PAINTS:  # black paint, or a photograph that was cut out
+        if alpha.max() < 32:  # ids that were kept in the alpha band
+            return alpha[..., None], None, False
+        return ((alpha > alpha.max() / 2) * np.uint8(255))[..., None], 0, paints == [0]
+    canvas = canvas_for(paints)
+    behind = unpack(np.array(canvas))[: 1 if is_grey and canvas != CLEAR else 3]
+    return np.where(painted[..., None], paint, behind), canvas, False
 
 
 def _distinct(pixels: Ints) -> tuple[Ints, Ints, Ints]:
