@@ -347,3 +347,16 @@ def test_a_mask_that_would_not_read_back_is_refused(name, mask, cause, tmp_path)
         pyr.write_mask(tmp_path / name, mask, like=image)
     assert list(tmp_path.iterdir()) == [image]
     assert np.array_equal(pyr.read_image(image), PICTURE)
+
+
+def test_a_class_without_strokes_outlasts_a_session_with_the_saved_model(photos, tmp_path):
+    places = {"images": photos, "output": tmp_path / "work"}
+    work = pyr.Workspace(class_names=["sky", "tree", "ground"], **places)
+    work.draw([(2, 2), (2, 68)], "sky", 3)
+    work.draw([(53, 2), (53, 68)], "ground", 3)
+    work.save()
+    again = pyr.Workspace(pyr.load(tmp_path / "work/painted.model"), **places)
+    again.save()
+    assert pyr.Workspace(**places).legend.names == ("sky", "tree", "ground")
+    again.add_class("tree")
+    assert pyr.Workspace(**places).legend.names == ("sky", "ground", "tree")

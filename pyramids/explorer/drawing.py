@@ -1,6 +1,7 @@
 """What the user has made: classes and strokes, with their history. Each change goes straight to the store."""
 
 import dataclasses
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ class Drawing:
     def __init__(self, pages: list[Page], legend: Legend, n_axes: int, can_add_classes: bool) -> None:
         self.pages, self.legend, self._n_axes, self._can_add_classes = pages, legend, n_axes, can_add_classes
         self._first_names = list(legend.names)  # these tell a class again after it is renamed
+        self._set_aside: dict[int, Any] = {}  # the store's classes that lie among the model's own, which lacks them
         self.full_size: bool | None = None
         self.store: Store | None = None
         self.done: list[Edit] = []
@@ -163,10 +165,12 @@ class Drawing:
                 self._take_name(values.index(saved["value"]), saved)
             elif not self._can_add_classes:
                 raise self._clash(saved)
-            elif saved["value"] > max(values, default=-1):  # a lower one had no strokes, so the model lacks it
+            elif saved["value"] > max(values, default=-1):
                 self.legend = with_class(self.legend, saved["name"], saved["value"])
                 self.legend.colours[-1] = list(bytes.fromhex(saved["colour"]))
                 self._first_names.append(saved["first name"])
+            else:  # it had no strokes when the model was saved
+                self._set_aside[saved["value"]] = saved
         self.full_size = settings["full size"]
         self.revision += 1
 
@@ -192,5 +196,7 @@ class Drawing:
                 {"value": value, "name": name, "first name": first, "colour": bytes(colour).hex()}
                 for value, name, first, colour in zip(*columns)
             ]
+            classes += [saved for saved in self._set_aside.values() if saved["name"] not in self.legend.names]
+            classes.sort(key=operator.itemgetter("value"))
             settings = {"classes": classes, "coloured": self.legend.coloured, "full size": self.full_size}
             self.store.write_settings(settings)
