@@ -184,3 +184,9 @@ def test_ids_that_are_set_apart_in_other_ways(form, read):
 def test_what_would_garble_or_shift_the_names_is_refused(text, read):
     with pytest.raises(gm.FormatError, match="line 1"):
         read(text)
+
+
+def test_amounts_are_not_taken_for_ids(read):
+    with pytest.raises(gm.FormatError, match="may be a name, or a name and an id"):
+        read("1 euro\n2 euro\n50 cent\n20 cent")
+    assert read("1 car\n2 car\n3 bus") == {1: "car", 2: "car", 3: "bus"}

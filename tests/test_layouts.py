@@ -225,3 +225,20 @@ def test_a_link_to_a_folder_above_repeats_no_image(tmp_path):
     put(tmp_path, ["images/a.png"], ["masks/a.png"])
     (tmp_path / "images" / "latest").symlink_to(tmp_path / "images")
     assert pairs(tmp_path) == {"images/a.png": "masks/a.png"}
+
+
+def test_split_folders_may_have_a_year(tmp_path):
+    names = ["train2017/a.png", "train2017/b.png", "val2017/c.png"]
+    put(tmp_path, [f"images/{name}" for name in names], [f"masks/{name}" for name in names])
+    assert [[image.stem for image in part.images] for part in pyr.read_train_test(tmp_path)] == [["a", "b"], ["c"]]
+    with pytest.raises(ValueError, match="is one image"):
+        pyr.read_dataset(tmp_path / "images" / names[0])
+
+
+def test_a_slip_in_a_keywords_column_does_not_drop_it(tmp_path):
+    table = "image,cow,grass,width,fold\na.jpg,1,0,24,0\nb.jpg,{},1,24,1\nc.jpg,0,1,24,2"
+    put(tmp_path, ["a.jpg", "b.jpg", "c.jpg"], **{"keywords.csv": table.format("y")})
+    assert pyr.read_dataset(tmp_path).keywords == [["cow"], ["cow", "grass"], ["grass"]]
+    put(tmp_path, **{"keywords.csv": table.format(2)})
+    with pytest.raises(ValueError, match=r"b\.jpg has '2' under 'cow'"):
+        pyr.read_dataset(tmp_path)

@@ -189,3 +189,37 @@ def test_written_polygons_are_valid_and_give_the_mask_back(transform, tmp_path):
         assert any(shape.interiors for shape in shapes)
         listed = [[each["properties"][key] for key in ("area", "x", "y")] for each in features]
         assert np.allclose(listed, [[shape.area, shape.centroid.x, shape.centroid.y] for shape in shapes], 0, 1e-4)
+
+
+@pytest.mark.parametrize("folder", ["{}2017", "images"])
+def test_cocos_splits_are_for_training_and_testing(folder, tmp_path):
+    splits = {"train": ["a.png", "b.png", "c.png"], "val": ["d.png", "e.png"]}
+    for split, names in splits.items():
+        put(tmp_path / f"annotations/instances_{split}2017.json", coco([np.ravel(RIGHT).tolist()], names))
+        for name in names:
+            put(tmp_path / folder.format(split) / name, PICTURE)
+    assert [[image.name for image in part.images] for part in pyr.read_train_test(tmp_path)] == [*splits.values()]
+
+
+def test_roboflows_parent_category_shifts_no_id(tmp_path):
+    document = json.loads(coco([np.ravel(RIGHT).tolist()]))
+    document["categories"] = [{"id": 0, "name": "things"}, {"id": 7, "name": "blue", "supercategory": "things"}]
+    np.testing.assert_array_equal(pyr.read_mask(put(tmp_path / "a.json", json.dumps(document))), 7 * HALVES)
+
+
+def test_labelme_files_in_one_folder_share_their_ids(tmp_path):
+    both = put(tmp_path / "a.json", labelme(("cat", RING[0]), ("dog", RIGHT)))
+    one, none = put(tmp_path / "b.json", labelme(("dog", RIGHT))), put(tmp_path / "c.json", labelme())
+    put(tmp_path / "settings.json", "[1")
+    assert [pyr.read_mask(file)[5, 25] for file in (both, one, none)] == [2, 2, 0]
+
+
+def test_other_yaml_files_do_not_stop_a_yolo_set(tmp_path):
+    put(tmp_path / "images/a.png", PICTURE)
+    put(tmp_path / "labels/a.txt", "0 0.5 0 1 0 1 1 0.5 1")
+    for name, text in (("._data.yaml", "\0\5names"), ("build.yml", "a: [b"), ("data.yaml", "names: [cell]")):
+        put(tmp_path / name, text)
+    assert pyr.read_dataset(tmp_path).class_names == {0: "background", 1: "cell"}
+    put(tmp_path / "data.yaml", "names: [cell")
+    with pytest.raises(ValueError, match=r"data\.yaml is not valid YAML"):
+        pyr.read_dataset(tmp_path)

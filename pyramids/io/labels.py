@@ -1,6 +1,7 @@
 """Reading labels of either kind: a mask or polygons."""
 
 import dataclasses
+import functools
 from os import PathLike
 from pathlib import Path
 
@@ -9,8 +10,9 @@ import numpy as np
 from graphmodels.arrays import Array
 from pyramids.io.datasets.lists import read_classes
 from pyramids.io.folders import child
+from pyramids.io.masks.named import is_background, is_unlabelled
 from pyramids.io.masks.reader import read_stored_mask
-from pyramids.io.polygons.source import Polygons, as_polygons
+from pyramids.io.polygons.source import Polygons, as_polygons, document_of, kind_of
 
 
 def read_mask(path: str | PathLike[str] | Polygons) -> Array:
@@ -21,7 +23,8 @@ def read_mask(path: str | PathLike[str] | Polygons) -> Array:
 
     Args:
         path: An image, NIfTI, ``.npy`` or ``.txt`` file; or `Polygons`, or a LabelMe file. Polygons' classes are
-            numbered as in a ``labels.txt`` or ``classes.txt`` beside them, and 255 is unlabelled.
+            numbered as in a ``labels.txt`` or ``classes.txt`` beside them. Without one, LabelMe's are numbered
+            over all its files in the folder. 255 is unlabelled.
 
     Returns:
         ``(rows, columns)`` ids or ``(rows, columns, 3)`` colours. A volume has its planes first.
@@ -41,7 +44,26 @@ def read_mask(path: str | PathLike[str] | Polygons) -> Array:
     """
     if (polygons := as_polygons(path)) is None:
         return read_stored_mask(str(path))
-    listed = child(Path(polygons.path).absolute().parent, "labels.txt", "classes.txt")
-    if polygons.class_names is None and listed is not None:
-        polygons = dataclasses.replace(polygons, class_names=read_classes(listed))
+    file = Path(polygons.path).absolute()
+    if polygons.class_names is None:
+        listed = child(file.parent, "labels.txt", "classes.txt")
+        polygons = dataclasses.replace(polygons, class_names=read_classes(listed) if listed else _folder_classes(file))
     return np.asarray(polygons)
+
+
+def _folder_classes(file: Path) -> dict[int, str] | None:
+    """One LabelMe file has only the classes in its own image, and each must get the same id in all."""
+    if file.suffix.lower() != ".json" or kind_of(document_of(file)) != "labelme":
+        return None
+    files = {file, *(each for each in file.parent.iterdir() if each.suffix.lower() == ".json" and each.is_file())}
+    names = {name for each in files for name in _labelme_classes(each, each.stat().st_mtime_ns)}
+    return dict(enumerate(sorted(names), 1))
+
+
+@functools.lru_cache(1 << 16)
+def _labelme_classes(file: Path, version: int) -> frozenset[str]:
+    try:
+        names = {str(shape["label"]).strip() for shape in document_of(file)["shapes"]}
+    except (ValueError, OSError, KeyError, TypeError):  # other JSON, or a fault that reading it will report
+        return frozenset()
+    return frozenset(name for name in names if not (is_background(name) or is_unlabelled(name)))

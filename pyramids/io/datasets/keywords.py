@@ -23,7 +23,8 @@ _IMAGE_HEADINGS = (
 _LIST_HEADINGS = ("keywords", "tags", "labels", "words", "classes", "categories")
 _WORD_HEADINGS = ("keyword", "tag", "label", "word", "class", "category")
 _KEYWORD_HEADINGS = [heading for pair in zip(_LIST_HEADINGS, _WORD_HEADINGS) for heading in pair]
-_YES, _NO = {"1", "1.0", "true", "yes", "x"}, {"0", "0.0", "false", "no", ""}
+_YES, _NO = {"1", "1.0", "true", "yes", "y", "x"}, {"0", "0.0", "false", "no", "n", ""}
+_NUMBERING_HEADINGS = (*_IMAGE_HEADINGS, "index", "number", "row", "fold", "split")
 
 
 def read_keyword_table(path: Path, class_names: Collection[str] = ()) -> dict[str, list[str]]:
@@ -49,6 +50,9 @@ def read_keyword_table(path: Path, class_names: Collection[str] = ()) -> dict[st
     others = [column for column, title in enumerate(header) if column != image_column and title]
     ticked = [column for column in others if {row[column].lower() for row in body} <= _YES | _NO]
     if ticked and (keyword_heading is None or (ticked == others and len(others) > 1)):
+        for column in others:
+            if column not in ticked and headings[column] not in _NUMBERING_HEADINGS:
+                _refuse_stray_cell(path, header[column], [(row[image_column], row[column]) for row in body])
         entries = [(row[image_column], [header[n] for n in ticked if row[n].lower() in _YES]) for row in body]
         return _split_lists(entries, [*class_names, *header], one_word_a_cell=True)
 
@@ -85,6 +89,15 @@ def _rows(path: Path) -> list[list[str]]:
     if not any(len(row) > 1 for row in rows):
         raise FormatError(f"{path} lists no keywords. Write rows such as: cow.jpg,cow;grass")
     return rows
+
+
+def _refuse_stray_cell(path: Path, heading: str, cells: list[tuple[str, str]]) -> None:
+    """A column that is mostly ticks is a keyword's, and must not be passed over for a slip."""
+    filled = [(image, cell) for image, cell in cells if cell]
+    strays = [(image, cell) for image, cell in filled if cell.lower() not in _YES | _NO]
+    if 2 * len(strays) <= len(filled):
+        image, cell = strays[0]
+        raise FormatError(f"{path}: {image} has {cell!r} under {heading!r}. Write 1 or 0, or remove the column.")
 
 
 def _is_heading(heading: str, first_row: list[str]) -> bool:

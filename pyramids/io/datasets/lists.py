@@ -233,7 +233,8 @@ def _numbers_belong_to_names(lines: list[_Line], matches: list[re.Match[str]]) -
         return "colour" in matches[0].groupdict() and not _all_differ(ids)
     if "colour" in matches[0].groupdict() or not _all_differ(ids) or (len(set(names)) == 1 and ids == sorted(ids)):
         return True
-    if len(set(names)) > 1 and (min(ids) <= 0 or matches[0].start("id") < matches[0].start("name")):
+    is_numbered = matches[0].start("id") < matches[0].start("name") and max(ids) - min(ids) == len(ids) - 1
+    if len(set(names)) > 1 and (min(ids) <= 0 or is_numbered):
         return False  # several ids share a name
     repeated = next(line for place, line in enumerate(lines) if names[place] in names[:place])
     raise repeated.error("may be a name, or a name and an id. Write each line as id,name.")

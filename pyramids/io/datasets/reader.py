@@ -30,7 +30,7 @@ from pyramids.io.folders import child, find_files
 from pyramids.io.images.reader import IMAGE_SUFFIXES
 from pyramids.io.masks.legend import Names
 from pyramids.io.masks.reader import read_stored_mask
-from pyramids.io.polygons.source import JSON_SUFFIXES, Polygons
+from pyramids.io.polygons.source import JSON_SUFFIXES, Polygons, document_of, kind_of
 
 _CLASS_FILES = ("classes.txt", "legend.txt", "labelmap.txt", "class_names.txt", "class_dict.csv", "clickme.html")
 # In a set without masks, files of these names are about whole images.
@@ -125,13 +125,14 @@ def read_dataset(
         >>> len(dataset), dataset.masks[0].parts[-2:]
         (1, ('masks', 'scene.png'))
     """
-    table = Path(folder) if Path(folder).is_file() else None
+    folder = _existing(folder)
+    table = folder if folder.is_file() else None
     options = Polygons("", uncovered=uncovered or ("unlabelled" if strokes else None), class_property=class_property)
     if table and table.suffix.lower() in JSON_SUFFIXES:
         top = table.parent if find_files(table.parent) else table.absolute().parent.parent
         return _with_polygons(top, find_parts(top, None), split, table, options, strict) or _no_polygons(table)
-    top = table.parent if table else find_top(Path(folder))
-    table = None if strokes else table or child(top, *TABLES) or child(Path(folder), *TABLES)
+    top = table.parent if table else find_top(folder)
+    table = None if strokes else table or child(top, *TABLES) or child(folder, *TABLES)
     listing = _split_list(top, split) if split else None
     everything = find_parts(top, None if listing else split)
     everything = [with_strokes(part, top) for part in everything] if strokes else everything
@@ -211,15 +212,24 @@ def read_train_test(folder: str | PathLike[str]) -> tuple[Dataset, Dataset]:
         >>> [image.stem for image in pyr.read_train_test("scenes")[1].images]
         ['0', '4']
     """
-    top = find_top(Path(folder))
+    folder = _existing(folder)
+    top = folder.parent if folder.is_file() else find_top(folder)
     parts = find_parts(top, None)
-    parts = [part for part in parts if part.masks] or parts
+    file_of = {} if folder.is_file() or any(part.masks for part in parts) else find_polygons(top, parts, None)[0]
+    parts = [part for part in parts if part.masks or not file_of.keys().isdisjoint(part.images)] or parts
+    files = [file for file in set(file_of.values()) if file.suffix.lower() in JSON_SUFFIXES]
 
-    def has(split: str) -> bool:
-        return bool(_split_list(top, split)) or any(is_split_named(part.split, split) for part in parts)
+    def own_name(split: str) -> str | None:
+        """What the set calls this split, if it has it."""
+        if _split_list(top, split) or any(is_split_named(part.split, split) for part in parts):
+            return split
+        if any(_is_for_split(file, split) and kind_of(document_of(file)) == "coco" for file in files):
+            return split
+        dated = [part.split for part in parts if is_split_named(re.sub(r"[_ -]?\d{4}$", "", part.split or ""), split)]
+        return dated[0] if len(dated) == 1 else None
 
-    training = read_dataset(folder, "train" if has("train") else None)
-    if split := next(filter(has, ("test", "val")), None):
+    training = read_dataset(folder, own_name("train"))
+    if split := own_name("test") or own_name("val"):
         test = read_dataset(folder, split)
     else:
         test = training.only(training.images[::-4][::-1])
@@ -234,6 +244,15 @@ def report(problems: list[str]) -> None:
     if problems:
         heading = f"The data has {len(problems)} problem{'s' * (len(problems) > 1)}:"
         raise ValueError("\n  ".join([heading, *problems]))
+
+
+def _existing(source: str | PathLike[str]) -> Path:
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file or folder {path}.")
+    if path.is_file() and path.name.lower().endswith(IMAGE_SUFFIXES):
+        raise ValueError(f"{path} is one image. A data set is a folder, a CSV file of keywords or a JSON file.")
+    return path
 
 
 def _with_polygons(

@@ -23,6 +23,9 @@ class Coco:
     def __init__(self, document: dict[str, Any]) -> None:
         self.images = {PurePosixPath(each["file_name"].replace("\\", "/")): each for each in document["images"]}
         self.names = {each["id"]: str(each["name"]).strip() for each in document["categories"]}
+        is_parent = self.names.get(0) in {each.get("supercategory") for each in document["categories"] if each["id"]}
+        if 0 in self.names and is_parent and all(each["category_id"] for each in document["annotations"]):
+            del self.names[0]  # Roboflow's heading over the classes, which would take the background's id
         self._by_name, self._annotations = defaultdict(list), defaultdict(list)
         for path in self.images:
             self._by_name[path.name].append(path)

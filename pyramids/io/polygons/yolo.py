@@ -1,5 +1,6 @@
 """YOLO's segmentation labels: a text file for each image, with a class and an outline on each line."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -32,12 +33,23 @@ def class_names_near(path: Path) -> dict[int, str]:
     """From the nearest YAML file that has ``names``, or ``classes.txt``."""
     for folder in path.absolute().parents[:_LEVELS_UP]:
         for file in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
-            settings = yaml.load(file.read_bytes(), yaml.BaseLoader)  # as text, so that "no" stays a name
-            if isinstance(settings, dict) and (names := settings.get("names")):
-                return {
-                    int(key): name for key, name in (names.items() if isinstance(names, dict) else enumerate(names))
-                }
+            if not file.name.startswith(".") and (names := _names_in(file)):
+                return names
         if (file := folder / "classes.txt").exists():
             lines = file.read_text(encoding="utf-8-sig").splitlines()
             return dict(enumerate(line.strip() for line in lines if line.strip()))
     return {}
+
+
+def _names_in(file: Path) -> dict[int, str]:
+    """Other YAML files may lie near a data set, and need not be valid."""
+    if not re.search(rb"\bnames\b", text := file.read_bytes()):
+        return {}
+    try:
+        settings = yaml.load(text, yaml.BaseLoader)  # as text, so that "no" stays a name
+    except yaml.YAMLError as error:
+        raise ValueError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
+    names = settings.get("names") if isinstance(settings, dict) else None
+    if isinstance(names, dict):
+        return {int(key): name for key, name in names.items()}
+    return dict(enumerate(names)) if isinstance(names, list) else {}
