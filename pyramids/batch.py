@@ -78,7 +78,7 @@ def annotate_files(
     products = Products(probabilities, uncertainty, polygons, objects, split, min_size, model.bands)
     if polygons and model.n_axes != 2:
         raise ValueError("Polygons are for flat images. For volumes, ask for the table of objects.")
-    folder = Path(folder).resolve()
+    folder = Path(folder).expanduser().resolve()
     items = list_images([sources] if isinstance(sources, str | PathLike) else sources)
     check_manifest(folder)
     folder.mkdir(parents=True, exist_ok=True)

@@ -60,17 +60,13 @@ def annotate(
 @workers_options
 def rank(model: Path, images: tuple[Path, ...], jobs: int | None, scheduler: str | None) -> None:
     """List IMAGES, which are files or folders, by MODEL's uncertainty. Label the first ones next."""
+    from pyramids.io.collection import find_images
     from pyramids.io.datasets.reader import report
-    from pyramids.io.folders import find_files
-    from pyramids.io.manifest import without_outputs
 
     annotator = load_model(model, jobs)
     if isinstance(annotator, pyr.SceneAnnotator):
         raise click.UsageError("A scene model has no uncertainty to rank by.")
-    files = [file for path in images for file in (find_files(path) if path.is_dir() else [path])]
-    files = without_outputs(list(dict.fromkeys(files)))
-    if not files:
-        raise ValueError(f"There are no images in {', '.join(map(str, images))}.")
+    files = find_images(images)
     with on_cluster(scheduler):
         report(annotator.find_problems(files))
         uncertainties = annotator.uncertainty(files)
@@ -150,14 +146,20 @@ def refine(
 @click.option("--image", type=EXISTING_FILE, help="For the intensities, and for the scale if the mask has none.")
 @click.option("-o", "--output", type=NEW_FILE, required=True, help="A new .csv for a table, or .geojson for polygons.")
 @click.option("--class", "classes", multiple=True, help="List this class. By default, all but the background.")
+@click.option("--names", type=EXISTING_FILE, help="A model or a class list, if the mask has lost its classes' names.")
 @object_options
-def measure(mask: Path, image: Path | None, output: Path, classes: tuple[str, ...], **options: Any) -> None:
+def measure(
+    mask: Path, image: Path | None, output: Path, classes: tuple[str, ...], names: Path | None, **options: Any
+) -> None:
     """List the objects in MASK, such as one that you have edited."""
-    from graphmodels.storage import check_output
+    from graphmodels.storage import check_output, saved_kind
+    from pyramids.io.datasets.lists import read_classes
 
     if output.suffix.lower() not in (".csv", ".geojson"):
         raise click.UsageError("Name the output .csv or .geojson.")
     check_output(output, "output that is safe to replace", lambda _: False)  # a table cannot show that it is unedited
+    if names is not None:
+        options["names"] = pyr.load(names) if saved_kind(names) else read_classes(names)
     if output.suffix.lower() == ".csv":
         pyr.write_table(output, pyr.measure(mask, image, classes=classes or None, **options))
     else:

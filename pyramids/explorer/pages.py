@@ -45,7 +45,7 @@ def list_pages(image: Any, images: Any, outside: Sequence[Path]) -> list[Page]:
         raise ValueError("Give one image as image=, or a folder or a list of images as images=.")
     sources = [image] if images is None else [images] if is_path(images) else [each.image for each in pair_up(images)]
     paths = [source for source in sources if is_path(source)]
-    if missing := [str(path) for path in paths if not Path(path).exists()]:
+    if missing := [str(path) for path in paths if not Path(path).expanduser().exists()]:
         raise FileNotFoundError(f"There is no file or folder {', '.join(missing)}.")
     pages = [Page(name, path) for path, name in list_images(paths, outside=outside)] if paths else []
     arrays = (np.asanyarray(source) for source in sources if not is_path(source))

@@ -6,7 +6,7 @@ import hashlib
 import io
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,18 +77,24 @@ def source_of(output: Path, note: Mapping[str, Any]) -> str:
     return os.path.normpath(output.parent / note["source"])
 
 
-def without_outputs(paths: list[Path]) -> list[Path]:
-    """Leave out masks and overlays of earlier runs. An editor may drop a mask's note, so manifests count too."""
+def without_outputs(paths: list[Path], is_wanted: Callable[[Path], bool] = lambda _: False) -> list[Path]:
+    """Leave out masks and overlays of earlier runs. An editor may drop a mask's note, so manifests count too.
+
+    A file whose name the user chose, as with `write_mask`, stays if it ``is_wanted``.
+    """
     listed = {
         as_cell(folder / row[1].removeprefix("'"))
         for folder in {parent for path in paths for parent in path.parents}
         for row in _read_rows(folder / MANIFEST) or []
     }
-    return [
-        path
-        for path in paths
-        if not path.name.lower().endswith(_OUTPUT_SUFFIXES) or (as_cell(path) not in listed and read_note(path) is None)
-    ]
+
+    def is_output(path: Path) -> bool:
+        if as_cell(path) in listed:
+            return True
+        note = read_note(path)
+        return note is not None and not ("command" in note and is_wanted(path))
+
+    return [path for path in paths if not (path.name.lower().endswith(_OUTPUT_SUFFIXES) and is_output(path))]
 
 
 def text_of_cell(cell: str) -> str:

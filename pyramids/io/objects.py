@@ -27,7 +27,7 @@ def object_classes(legend: Legend) -> list[int]:
     return [index for index, name in enumerate(legend.names) if not (is_background(name) or (is_binary and not index))]
 
 
-def find_objects(
+def number_pieces(
     indices: Ints, classes: Collection[int], spacing: tuple[float, ...] | None, split: bool, min_size: int
 ) -> Ints:
     """Number the pieces of some classes from 1. Pixels that share a side are one piece."""
@@ -51,8 +51,12 @@ def measure_objects(
     image: Array | None,
     confidence: Floats | None,
     bands: Sequence[int] | None = None,
+    spacing: tuple[float, ...] | None = None,
 ) -> Any:
-    """A data frame with a row for each object. The columns are in docs/jobs.md. ``bands`` numbers the image's."""
+    """A data frame with a row for each object. The columns are in docs/jobs.md.
+
+    ``bands`` numbers the image's. ``spacing`` sets the sizes, but moves no object that its file places.
+    """
     import pandas as pd
 
     places = np.flatnonzero(objects.ravel() > 0)
@@ -64,15 +68,19 @@ def measure_objects(
 
     coordinates = np.unravel_index(places, objects.shape)
     centres = np.column_stack([mean(axis) for axis in coordinates])
-    world, steps = geometry.to_world(centres), _pixel_steps(geometry, centres)
     unit = "m" if geometry.unit == "degree" else geometry.unit
+    scaled = (
+        geometry if spacing is None else Geometry(objects.shape, None, spacing, unit if geometry.spacing else "unit")
+    )
+    is_placed = geometry.affine is not None and len(geometry.shape) == n_axes
+    world, steps = (geometry if is_placed else scaled).to_world(centres), _pixel_steps(scaled, centres)
     classes = np.rint(mean(indices.ravel()[places])).astype(int)
     columns: dict[str, Any] = {
         "object": np.arange(1, len(sizes) + 1),
         "class": [legend.names[index] for index in classes],
         "pixels": sizes,
         "area" if n_axes == 2 else "volume": sizes * np.abs(np.linalg.det(steps)),
-        "unit": unit,
+        "unit": unit if spacing is None else scaled.unit,
         **dict(zip("xyz", world.T)),
         **dict(zip(("plane", "row", "column")[-n_axes:], centres.T)),
     }
@@ -101,6 +109,10 @@ def measure_objects(
 
 def write_csv(path: Path, table: Any) -> None:
     """Text that a spreadsheet would take for a formula starts with an apostrophe."""
+    table = table.to_frame() if table.ndim == 1 else table
+    only_counts_rows = table.index.names == [None] and table.index.dtype.kind in "iu"
+    if not only_counts_rows and not all(name in table.columns for name in table.index.names):
+        table = table.reset_index(allow_duplicates=True)
     safe = table.map(lambda value: as_cell(value) if isinstance(value, str) else value).rename(columns=as_cell)
     with replacing(path) as file:
         safe.to_csv(file, index=False, encoding="utf-8-sig", float_format="%.10g")

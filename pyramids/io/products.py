@@ -12,13 +12,18 @@ import numpy as np
 from graphmodels.arrays import Array, Ints
 from pyramids.io.images.blocks import Blocks, Raster, each_block, in_memory
 from pyramids.io.images.geometry import Geometry
+from pyramids.io.images.reader import values_under_lookup_table
 from pyramids.io.images.writer import Note, suffix_for, write_raster
 from pyramids.io.masks.legend import Legend, shares_by_name
-from pyramids.io.objects import find_objects, measure_objects, object_classes, write_csv, write_geojson
+from pyramids.io.objects import measure_objects, number_pieces, object_classes, write_csv, write_geojson
 from pyramids.io.polygons.tracing import require_shapely
 from pyramids.pixels import MAX_PIXELS
 
+OVERLAYS, EARLIER = "overlays", "earlier"
+_OF_PIXELS = ("probabilities", "uncertainty")
+RASTER_FOLDERS = (OVERLAYS, EARLIER, *_OF_PIXELS)  # those in a folder of masks whose images are no masks of it
 _OF_OBJECTS = {"polygons": ".geojson", "objects": ".csv"}
+KINDS = (OVERLAYS, *_OF_PIXELS, *_OF_OBJECTS)
 
 
 class Outcome(NamedTuple):
@@ -73,11 +78,11 @@ class Products:
 
     def recipes(self) -> dict[str, str]:
         """The kinds that are wanted, each with the options that it depends on."""
-        kinds = [kind for kind in ("probabilities", "uncertainty", *_OF_OBJECTS) if getattr(self, kind)]
+        kinds = [kind for kind in (*_OF_PIXELS, *_OF_OBJECTS) if getattr(self, kind)]
         return {kind: f"{self.split} {self.min_size}" if kind in _OF_OBJECTS else "" for kind in kinds}
 
     def suffix(self, kind: str, geometry: Geometry | None) -> str:
-        return _OF_OBJECTS.get(kind) or suffix_for(geometry) or ".tif"
+        return ".png" if kind == OVERLAYS else _OF_OBJECTS.get(kind) or suffix_for(geometry) or ".tif"
 
     def check(self, geometry: Geometry | None) -> None:
         """Refuse, before the labelling, what cannot be had of an image."""
@@ -87,21 +92,25 @@ class Products:
             )
 
     def writers(
-        self, kinds: list[str], outcome: Outcome, legend: Legend, geometry: Geometry | None, n_axes: int
+        self,
+        kinds: list[str],
+        outcome: Outcome,
+        legend: Legend,
+        geometry: Geometry | None,
+        n_axes: int,
+        image: str | None,
     ) -> dict[str, Callable[[Path], None]]:
-        """For each kind, what writes its file."""
+        """For each kind, what writes its file. ``image`` is the file that was labelled, if it was one."""
 
         @functools.cache
         def measured() -> tuple[Ints, Any, Geometry]:
             indices = in_memory(outcome.indices)
             placed = geometry or Geometry(indices.shape)
-            objects = find_objects(indices, object_classes(legend), placed.spacing, self.split, self.min_size)
+            objects = number_pieces(indices, object_classes(legend), placed.spacing, self.split, self.min_size)
             confidence = None if outcome.uncertainty is None else 1 - in_memory(outcome.uncertainty)
-            return (
-                objects,
-                measure_objects(objects, indices, legend, placed, in_memory(outcome.picture), confidence, self.bands),
-                placed,
-            )
+            own = None if image is None else values_under_lookup_table(Path(image))
+            picture, bands = (in_memory(outcome.picture), self.bands) if own is None else (own, None)
+            return objects, measure_objects(objects, indices, legend, placed, picture, confidence, bands), placed
 
         def write(kind: str, path: Path) -> None:
             if kind == "objects":
@@ -117,7 +126,7 @@ class Products:
         return {kind: functools.partial(write, kind) for kind in kinds}
 
 
-def write_floats(path: Path, values: Raster, n_axes: int, note: Note, geometry: Geometry | None) -> None:
+def write_floats(path: Path, values: Raster, n_axes: int, note: Note | None, geometry: Geometry | None) -> None:
     """Write float32 values, with NaN declared as no-data."""
     if not isinstance(values, Blocks):
         values = np.ma.filled(np.ma.asarray(values, np.float32), np.nan)

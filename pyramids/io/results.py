@@ -1,6 +1,7 @@
 """A folder of masks and of what goes with them, in which nothing is replaced but an image's own unedited output."""
 
 import hashlib
+import logging
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,9 +21,11 @@ from pyramids.io.masks.legend import Legend
 from pyramids.io.masks.reader import read_stored_mask
 from pyramids.io.origin import Origin, file_digest
 from pyramids.io.outputs import mask_suffix, mask_values, write_classes, write_overlay
-from pyramids.io.products import Outcome, Products
+from pyramids.io.products import EARLIER, KINDS, OVERLAYS, Outcome, Products
 
-Labeller = Callable[[bool], Outcome]  # from whether probabilities are wanted
+LabelImage = Callable[[bool], Outcome]  # from whether probabilities are wanted
+
+log = logging.getLogger("pyramids")
 
 
 @dataclass
@@ -71,7 +74,7 @@ class Results:
         return name + (suffix_for(geometry) or (".tif" if in_blocks else mask_suffix(self.legend, self.n_axes)))
 
     def update(
-        self, image: str | Array, name: str, maker: str, label: Labeller, in_blocks: bool = False
+        self, image: str | Array, name: str, maker: str, label: LabelImage, in_blocks: bool = False
     ) -> tuple[Entry, bool]:
         """Write an image's outputs, unless the model whose fingerprint is ``maker`` has done so.
 
@@ -88,17 +91,19 @@ class Results:
             return Entry(error=str(error) or "out of memory"), False
 
     def _write(
-        self, origin: Origin, geometry: Geometry | None, name: str, mask_name: str, maker: str, label: Labeller
+        self, origin: Origin, geometry: Geometry | None, name: str, mask_name: str, maker: str, label: LabelImage
     ) -> bool:
         """Write whichever outputs are missing or out of date. False if none is."""
         mask, identity = self.folder / mask_name, {"model": maker, "image": origin.digest}
-        overlay = self.folder / "overlays" / f"{name}.png" if self.overlays and self.n_axes == 2 else None
+        overlay = self._path(OVERLAYS, name, geometry) if self.overlays and self.n_axes == 2 else None
         notes = {path: _own_note(path, origin) for path in (mask, overlay) if path}
         due = [path for path, note in notes.items() if not identity.items() <= note.items()]
+        due = list(notes) if mask in due else due  # a new mask notes its overlay's digest
         # A table cannot hold a note, so the mask's note has the recipe and the digest of each product.
         made = dict(notes[mask].get("products", {}))
-        recipes = {kind: f"{maker} {origin.digest} {recipe}" for kind, recipe in self.products.recipes().items()}
-        paths = {kind: self.folder / kind / (name + self.products.suffix(kind, geometry)) for kind in recipes}
+        source = f"{maker} {origin.digest} "
+        recipes = {kind: source + recipe for kind, recipe in self.products.recipes().items()}
+        paths = {kind: self._path(kind, name, geometry) for kind in recipes}
         kinds = [kind for kind in recipes if made.get(kind, [None])[0] != recipes[kind] or not paths[kind].exists()]
         due += [mask] if kinds and mask not in due else []
         if not due:
@@ -111,7 +116,9 @@ class Results:
         outcome = label("probabilities" in kinds)
         if overlay and overlay in due:
             write_overlay(overlay, outcome.picture, outcome.indices, self.legend, identity | origin.note_for(overlay))
-        for kind, write in self.products.writers(kinds, outcome, self.legend, geometry, self.n_axes).items():
+            made[OVERLAYS] = source, file_digest(overlay)
+        writers = self.products.writers(kinds, outcome, self.legend, geometry, self.n_axes, origin.path)
+        for kind, write in writers.items():
             made[kind] = recipes[kind], _replace_product(paths[kind], write, made.get(kind, [None, None])[1])
         if mask in due:
             values = mask_values(outcome.indices, self.legend)
@@ -119,11 +126,25 @@ class Results:
             _refuse_if_edited(mask, notes[mask])  # again, since labelling can take minutes
             if notes[mask] and (notes[mask]["image"] != origin.digest or "pixels" not in notes[mask]):
                 _keep_copy(self.folder, mask_name, notes[mask], pixels)
+            for kind, (recipe, digest) in made.items():
+                if kind in KINDS and not recipe.startswith(source) and not (overlay and kind == OVERLAYS):
+                    _remove_unless_edited(self._path(kind, name, geometry), digest)
             note = identity | facts | origin.note_for(mask) | {"mask": mask_name, "pixels": pixels, "products": made}
             write_classes(
                 mask, outcome.indices, self.legend, note | {"in blocks": isinstance(values, Blocks)}, geometry
             )
         return True
+
+    def _path(self, kind: str, name: str, geometry: Geometry | None) -> Path:
+        return self.folder / kind / (name + self.products.suffix(kind, geometry))
+
+
+def _remove_unless_edited(product: Path, digest: str) -> None:
+    """What was made from an earlier mask would be taken to describe the new one."""
+    if product.exists() and file_digest(product) == digest:
+        product.unlink()
+    elif product.exists():
+        log.warning("%s is of an earlier mask. It has been edited, so it is kept.", product)
 
 
 def _replace_product(path: Path, write: Callable[[Path], None], known_digest: str | None) -> str:
@@ -174,7 +195,7 @@ def _keep_copy(folder: Path, mask_name: str, note: Note, new_pixels: str) -> Non
     mask = folder / mask_name
     if (pixels := _pixel_digest(_stored_values(mask, note))) != new_pixels:
         stem = without_suffix(mask).name
-        copy = (folder / "earlier" / mask_name).with_name(f"{stem}.{pixels[:12]}{mask.name.removeprefix(stem)}")
+        copy = (folder / EARLIER / mask_name).with_name(f"{stem}.{pixels[:12]}{mask.name.removeprefix(stem)}")
         with replacing(copy) as file, mask.open("rb") as original:
             shutil.copyfileobj(original, file)
 

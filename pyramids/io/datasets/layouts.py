@@ -14,6 +14,7 @@ from pyramids.io.folders import child, find_files, subfolders, without_suffix
 from pyramids.io.images.reader import IMAGE_SUFFIXES
 from pyramids.io.manifest import without_outputs
 from pyramids.io.masks.reader import read_stored_mask
+from pyramids.io.products import RASTER_FOLDERS
 
 EXPECTED = (
     "Expected images/ beside masks/ or labels/, NAME_mask.png or polygons beside each image, or a folder of images "
@@ -41,7 +42,7 @@ _LIKE_MASKS = re.compile(
 )
 _LIKE_IMAGES = (*_IMAGE_FOLDERS, "photos", "pictures", "raw", "input", "inputs", "originals", "frames", "rgb")
 _MOST_MASK_VALUES = 32
-_JPEG_SUFFIXES = (".jpg", ".jpeg")
+_JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 
 log = logging.getLogger("pyramids")
 
@@ -192,7 +193,7 @@ def _split_part(folder: Path) -> Part:
 def _part(split: str | None, image_folder: Path, mask_folder: Path | None) -> Part:
     images = find_files(image_folder)
     if mask_folder is None:
-        images = without_outputs(images)
+        images = without_outputs(images, _is_named_as_labels)
         masks = _masks_among(images)
         return Part(split, image_folder, sorted(set(images) - set(masks)), image_folder if masks else None, masks)
     if mask_folder.parent == image_folder:  # the images have no folder of their own
@@ -202,8 +203,13 @@ def _part(split: str | None, image_folder: Path, mask_folder: Path | None) -> Pa
     is_cityscapes |= mask_folder.parent.name.lower() in ("gtfine", "gtcoarse")
     masks = find_files(mask_folder, CITYSCAPES_MASKS if is_cityscapes else _MASK_SUFFIXES)
     if child(mask_folder, "manifest.csv"):  # masks from `pyramids annotate`, perhaps corrected since
-        masks = [mask for mask in masks if mask.relative_to(mask_folder).parts[0] not in ("overlays", "earlier")]
+        masks = [mask for mask in masks if mask.relative_to(mask_folder).parts[0] not in RASTER_FOLDERS]
     return Part(split, image_folder, images, mask_folder, masks)
+
+
+def _is_named_as_labels(file: Path) -> bool:
+    name = stem_of(file).name.lower()
+    return without_mask_affix(name) != name
 
 
 def _without(whole: Part, splits: list[Part]) -> Part:

@@ -10,6 +10,7 @@ from graphmodels.arrays import Array, Floats
 
 _EARTH_RADIUS, _EARTH_ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999e-3  # WGS 84
 _WEB_MERCATOR = 3857
+METRES = {"pm": 1e-12, "Å": 1e-10, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "in": 0.0254}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +62,13 @@ class Geometry:
         return _applied(self.affine, pixels[:, ::-1])
 
     def to_pixels(self, points: Array) -> Floats:
-        """The inverse of `to_world`, for an image that its file places.
+        """The inverse of `to_world`.
 
         Args:
             points: ``(n, axes)`` of x, y and any z.
         """
-        assert self.affine is not None
+        if self.affine is None:
+            return points[:, ::-1] / np.asarray(self.spacing or 1) - 0.5
         return _applied(np.linalg.inv(self.affine), points)[:, ::-1]
 
     def ground_scales(self, y: Floats) -> Floats | None:

@@ -19,7 +19,7 @@ from pyramids.pixels import LARGER_IMAGES, MAX_PIXELS, check_size, chosen_bands,
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
-_OTHER_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".avif", ".ppm", ".pgm", ".npy")
+_OTHER_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".jp2", ".png", ".bmp", ".gif", ".webp", ".avif", ".ppm", ".pgm", ".npy")
 IMAGE_SUFFIXES = (*_OTHER_SUFFIXES, *TIFF_SUFFIXES, *NIFTI_SUFFIXES)
 PNG_NODATA = "nodata"  # the text entry in which the masks that we write declare it
 _FEW_BITS = {"L;2": 2, "L;4": 4}  # Pillow's raw modes, whose values it stretches to 8 bits
@@ -90,9 +90,9 @@ def read_geometry(path: str | PathLike[str]) -> Geometry:
             return Geometry(picture.size if is_sideways else picture.size[::-1])
 
 
-def format_of(path: Path) -> str | None:
-    """ "tiff", "nifti", or None for any other."""
-    name = path.name.lower()
+def format_of(path: Path | str) -> str | None:
+    """Of a path or a suffix: "tiff", "nifti", or None for any other."""
+    name = str(path).lower()
     return "tiff" if name.endswith(TIFF_SUFFIXES) else "nifti" if name.endswith(NIFTI_SUFFIXES) else None
 
 
@@ -104,6 +104,20 @@ def is_large_raster(path: Path) -> bool:
 
     with _naming(path):
         return is_large(path)
+
+
+def values_under_lookup_table(path: Path) -> Array | None:
+    """A micrograph's own values, channels last; or None unless it is shown, and so read, through a lookup table."""
+    if format_of(path) != "tiff":
+        return None
+    from pyramids.io.images.tiff import has_lookup_table
+
+    with _naming(path):
+        if not has_lookup_table(path):
+            return None
+    stored = read_stored(path)
+    values = stored._replace(palette=None, shades=None).picture()
+    return values if values.ndim > 2 + stored.is_stack else values[..., None]
 
 
 def read_stored(source: str | PathLike[str] | Crop) -> Stored:

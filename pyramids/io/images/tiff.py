@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from pyramids.structure.resampling import Window, relative
 LARGE_PIXELS = 16_000_000
 _BAND_AXES = "CS"  # tifffile's letters for channels and samples
 _MOST_UNTAGGED_BANDS = 16
+_PREVIEW = re.compile(r"(?i)\b(label|macro|thumbnail|overview|preview)\b")  # what scanners call those
 _ALPHA = ((tifffile.EXTRASAMPLE.ASSOCALPHA,), (tifffile.EXTRASAMPLE.UNASSALPHA,))
 
 
@@ -45,6 +47,14 @@ def read_tiff(path: Path, window: Window | None = None) -> Stored:
 def tiff_geometry(path: Path) -> Geometry:
     with tifffile.TiffFile(path) as file:
         return _geometry(file, *_layout(file))
+
+
+def has_lookup_table(path: Path) -> bool:
+    """Whether it is a micrograph whose palette, or inverted greys, only say how to show it."""
+    with tifffile.TiffFile(path) as file:
+        page = file.pages.first
+        is_mapped = page.photometric in (tifffile.PHOTOMETRIC.PALETTE, tifffile.PHOTOMETRIC.MINISWHITE)
+        return is_mapped and bool(file.is_imagej or file.is_ome)
 
 
 def is_large(path: Path) -> bool:
@@ -108,6 +118,9 @@ def _parts(file: Any) -> list[Any]:
     """Planes that were appended one by one are separate series. A preview has another shape, and is left out."""
     first = max(file.series, key=lambda series: series.size) if file.series[0].keyframe.is_reduced else file.series[0]
     if file.is_ome:  # its series are separate images
+        others = [each for each in file.series if each is not first and not _PREVIEW.search(each.name or "")]
+        if count := sum(2 * each.keyframe.size >= first.keyframe.size for each in others):
+            raise ValueError(f"it holds {count + 1} separate images. Save each as a file of its own")
         return [first]
     return [series for series in file.series if (series.shape, series.dtype) == (first.shape, first.dtype)]
 

@@ -1,12 +1,13 @@
 """The geometry of GeoTIFF, OME-TIFF and ImageJ files: reading it, and telling tifffile to write it."""
 
 import dataclasses
+import itertools
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
-from pyramids.io.images.geometry import Geometry
+from pyramids.io.images.geometry import METRES, Geometry
 
 NODATA_TAG = 42113  # GDAL's
 _SCALE, _TIE_POINTS, _TRANSFORMATION, _RPC = 33550, 33922, 34264, 50844
@@ -15,7 +16,6 @@ _GEOGRAPHIC, _PIXEL_IS_POINT, _USER_DEFINED = 2, 2, 32767
 _MAP_UNITS = {9001: "m", 9002: "ft", 9003: "US ft", 9036: "km"}
 # A file need not give its unit. These are UTM zones, Web Mercator, and Europe's and Britain's grids.
 _IN_METRES = {*range(32601, 32762), *range(25828, 25839), *range(26901, 26924), 3857, 3035, 27700}
-_METRES = {"pm": 1e-12, "Å": 1e-10, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "in": 0.0254}
 _SPELLINGS = {"inch": "in", "pixels": "pixel"} | dict.fromkeys(["um", "micron", "microns", "\\u00B5m", "μm"], "µm")
 _CENTIMETRE, _FINEST_PRINT = 3, 1000  # a resolution unit; dots a centimetre, past which it is a microscope's
 
@@ -40,8 +40,8 @@ def geometry_of(file: Any, page: Any, shape: tuple[int, ...], axes: str) -> Geom
 
 def mask_page(file: Any, page: Any) -> Any:
     """The page in which GDAL marks the pixels that have data, if there is one."""
-    others = file.pages[1:3] if is_georeferenced(page) else ()
-    masks = (other.aspage() for other in others)
+    others = (other.aspage() for other in itertools.islice(file.pages, 1, None if is_georeferenced(page) else 1))
+    masks = itertools.takewhile(lambda other: other.is_mask or other.is_reduced, others)  # overviews may come first
     return next((mask for mask in masks if mask.is_mask and mask.shaped[2:4] == page.shaped[2:4]), None)
 
 
@@ -119,8 +119,8 @@ def _scaled(plain: Geometry, kind: str, sizes: list[tuple[float, str]]) -> Geome
     unit = _spelt(sizes[-1][1])
     spacing = []
     for size, own in sizes[-len(plain.shape) :]:
-        is_convertible = _spelt(own) != unit and {_spelt(own), unit} <= _METRES.keys()
-        spacing.append(size * _METRES[_spelt(own)] / _METRES[unit] if is_convertible else size)
+        is_convertible = _spelt(own) != unit and {_spelt(own), unit} <= METRES.keys()
+        spacing.append(size * METRES[_spelt(own)] / METRES[unit] if is_convertible else size)
     if not all(0 < size < np.inf for size in spacing):
         return dataclasses.replace(plain, kind=kind)
     return dataclasses.replace(plain, kind=kind, spacing=tuple(spacing), unit=unit)

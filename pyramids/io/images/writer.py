@@ -11,7 +11,7 @@ from PIL import Image, PngImagePlugin
 from graphmodels.arrays import Array
 from graphmodels.storage import replacing
 from pyramids.io.images.blocks import BLOCK, Blocks, Raster, each_block
-from pyramids.io.images.geometry import Geometry
+from pyramids.io.images.geometry import METRES, Geometry
 from pyramids.io.images.reader import PNG_NODATA, format_of
 
 Note = dict[str, Any]
@@ -39,7 +39,7 @@ def write_raster(
         if kind == "nifti":
             from pyramids.io.images.nifti import write_nifti
 
-            write_nifti(file, values, n_axes, geometry, text, packed=path.suffix.lower() == ".gz")
+            write_nifti(file, values, n_axes, geometry, text, nodata, packed=path.suffix.lower() == ".gz")
             return
         if n_axes != 2 or values.dtype not in (np.uint8, np.uint16):
             raise ValueError(f"A PNG holds one plane of ids from 0 to 65,535. Name it {path.with_suffix('.tif').name}.")
@@ -54,7 +54,7 @@ def write_raster(
 
 def check_format(path: Path, geometry: Geometry | None, may_be_png: bool = True) -> None:
     """Raise unless the path names a format that keeps every value, and the geometry."""
-    if (needed := suffix_for(geometry)) and format_of(Path(f"a{needed}")) != format_of(path):
+    if (needed := suffix_for(geometry)) and format_of(needed) != format_of(path):
         raise ValueError(f"{path} would lose the image's place and scale. End its name with {needed}.")
     if format_of(path) is None and not (may_be_png and path.suffix.lower() == ".png"):
         raise ValueError(f"{path} must end with {'.png or .tif' if may_be_png else '.tif'}, which keeps every value.")
@@ -65,6 +65,16 @@ def suffix_for(geometry: Geometry | None) -> str | None:
     if geometry is None or geometry.kind is None:
         return None
     return ".nii.gz" if geometry.kind == "nifti" else ".tif"
+
+
+def held_by(path: Path, geometry: Geometry | None) -> Geometry | None:
+    """As much of a geometry as the path's format holds: all of it, the size of a pixel, or nothing."""
+    if geometry is None or format_of(suffix_for(geometry) or path) == format_of(path):
+        return geometry
+    if format_of(path) is None or not geometry.spacing or geometry.unit not in METRES:
+        return None
+    kind = "nifti" if format_of(path) == "nifti" else "ome"
+    return Geometry(geometry.shape, kind, geometry.spacing, geometry.unit, has_depth=geometry.has_depth)
 
 
 def read_note(path: Path) -> Note | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphmodels.arrays import Array, Ints
 from pyramids.io.masks.blur import LARGEST_ID
-from pyramids.io.masks.instances import Objects, number_objects
+from pyramids.io.masks.instances import FEWEST_OBJECTS, Objects, has_one_piece_an_id, number_objects
 from pyramids.io.masks.legend import (
     FOREGROUNDS,
     TRANSPARENT,
@@ -112,6 +112,23 @@ def decide_legend(surveys: Sequence[MaskSurvey], names: Names, ignore: Any, stro
 def may_be_objects(names: Names) -> bool:
     """Whether a class list leaves room for instance masks: there is none, or it names 0 and 1 alone."""
     return names is None or (set(names) == {0, 1} if isinstance(names, Mapping) else len(names) == 2)
+
+
+def label_image_legend(mask: Mask, names: Names) -> Legend | None:
+    """A class for each object of an instance mask, called by the second of two names or else by its id.
+
+    None for any other mask. Two names that begin with the background leave no doubt, so then two ids are enough.
+    """
+    ids = mask.values[(mask.values > 0) & (mask.values != mask.nodata)].tolist()
+    void = [white for white in (255, 65535) if is_marker(white, [0, *ids])]
+    values = np.array([0, *sorted(set(ids) - set(void))])
+    if len(values) < 3 or not may_be_objects(names):
+        return None
+    named = names_by_value(names, False)
+    if not has_one_piece_an_id(mask, 2 if is_background(named.get(0, "")) else FEWEST_OBJECTS):
+        return None
+    called = named.get(0, BACKGROUND), *(named.get(1, spelt(value, mask.coloured)) for value in values[1:].tolist())
+    return Legend(values, called, default_colours(values.clip(max=1) if named else values), mask.coloured)
 
 
 def require_names(legend: Legend, names: Names) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from graphmodels.arrays import Array
 from pyramids.io.masks.reader import Mask
 
-_FEWEST_OBJECTS, _MANY_OBJECTS = 8, 32
+FEWEST_OBJECTS, _MANY_OBJECTS = 8, 32
 
 
 class Objects(NamedTuple):
@@ -18,11 +18,11 @@ class Objects(NamedTuple):
     alike: bool  # in size and in colour
 
 
-def find_objects(mask: Mask, image: Array) -> Objects | None:
-    """What the pieces are like, if the mask could be an instance mask."""
+def has_one_piece_an_id(mask: Mask, fewest: int = FEWEST_OBJECTS) -> bool:
+    """Whether a mask has enough ids, and most are one compact piece on a background of 0."""
     is_object = mask.values > 0
-    if 0 not in mask.values or np.count_nonzero(is_object) < _FEWEST_OBJECTS:
-        return None
+    if 0 not in mask.values or np.count_nonzero(is_object) < fewest:
+        return False
     from scipy import ndimage
     from skimage.measure import label
 
@@ -34,9 +34,14 @@ def find_objects(mask: Mask, image: Array) -> Objects | None:
     on_background = np.isin(np.arange(n_values), mask.places[ndimage.binary_dilation(mask.places == background)])
     longest = np.array([max(side.stop - side.start for side in box) for box in ndimage.find_objects(mask.places + 1)])
     compact = mask.counts > 0.1 * longest**2
-    if np.mean((in_one_piece & on_background & compact)[is_object]) < 0.75:
-        return None
+    return bool(np.mean((in_one_piece & on_background & compact)[is_object]) >= 0.75)
 
+
+def find_objects(mask: Mask, image: Array) -> Objects | None:
+    """What the pieces are like, if the mask could be an instance mask."""
+    if not has_one_piece_an_id(mask):
+        return None
+    is_object, background = mask.values > 0, mask.values.tolist().index(0)
     sums = [np.bincount(mask.places.ravel(), image[..., channel].ravel()) for channel in range(image.shape[-1])]
     means = np.transpose(sums) / mask.counts[:, None]
     typical = np.median(means[is_object], axis=0)
