@@ -4,12 +4,13 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from graphmodels.compiled import kernel, lanes
+from graphmodels.compiled import in_threads, kernel, lanes
 
 
 @kernel
@@ -118,3 +119,17 @@ def test_helpers_share_the_caller_s_thread_count_and_stop_after_an_error(monkeyp
     with pytest.raises(KeyError):
         threads.in_threads(fail_in_a_helper, range(200))
     assert len(started) < 100
+
+
+def test_nested_work_is_freed_while_the_pool_is_busy(monkeypatch):
+    monkeypatch.setattr("graphmodels.compiled.threads.thread_count", lambda: 2)
+    both_running = threading.Barrier(2)
+
+    def outer(_):
+        both_running.wait(30)
+        result = weakref.ref(in_threads(np.zeros, [1, 2])[0])
+        is_freed = result() is None
+        both_running.wait(30)
+        return is_freed
+
+    assert in_threads(outer, [0, 1]) == [True, True]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import pyramids as pyr
 
@@ -69,3 +70,9 @@ def test_the_plot_of_errors_agrees_with_evaluate_where_there_is_no_data(blocks):
     image[:, :32] = np.nan
     legend = pyr.plot.errors(blocks.annotate(image), MASKS[0]).get_legend()
     assert legend.get_texts()[0].get_text() == f"wrong: {1 - blocks.score([image], MASKS[:1]):.1%}"
+
+
+@pytest.mark.parametrize("mode", ["P", "CMYK"])
+def test_a_pillow_image_is_seen_in_its_colours(blocks, mode):
+    picture = Image.fromarray(IMAGES[0]).convert(mode)
+    np.testing.assert_array_equal(blocks.read(picture), picture.convert("RGB"))

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -55,16 +56,19 @@ def in_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> li
         finally:
             collections.deque(waiting, 0)  # after an error or Ctrl-C, leave the others nothing more to start
 
-    def help_out() -> None:
-        _helper.thread_count = n_threads
-        drain()
-
-    helpers = [_pool(n_threads - 1).submit(help_out) for _ in range(n_helpers)]
+    # A call that is cancelled stays in a busy pool's queue. It must not keep the work's arrays alive from there.
+    helpers = [_pool(n_threads - 1).submit(_help, weakref.ref(drain), n_threads) for _ in range(n_helpers)]
     drain()
     for helper in helpers:
         if not helper.cancel():  # one that never started has nothing left to do, so nesting cannot hang
             helper.result()
     return outcomes
+
+
+def _help(work: Callable[[], Callable[[], None] | None], n_threads: int) -> None:
+    _helper.thread_count = n_threads
+    if drain := work():
+        drain()
 
 
 def spans(total: int, smallest: int, most: int = 16) -> list[tuple[int, int]]:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from graphmodels.arrays import Array, Bools
 from pyramids.io.images.blocks import Crop
 from pyramids.io.images.geometry import Geometry, aligned
-from pyramids.io.images.reader import read_geometry, read_stored
+from pyramids.io.images.reader import read_geometry, read_stored, stored_from_pillow
 from pyramids.io.images.stored import Stored, upright
 from pyramids.io.masks.reader import Mask, decode_mask
 from pyramids.io.polygons.source import Polygons, as_polygons, burnt
@@ -156,6 +157,8 @@ def declared_spacing(images: Iterable[Any]) -> tuple[float, ...] | None:
 
 def stored_of(source: Any, n_axes: int = 2) -> Stored:
     """A file's values, or an array as it is."""
+    if isinstance(source, Image.Image) and source.mode != "1":  # bits are better kept as booleans
+        return stored_from_pillow(source)
     if not is_path(source):
         return Stored(source if isinstance(source, np.ma.MaskedArray) else np.asarray(source))
     stored = read_stored(source)

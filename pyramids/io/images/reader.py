@@ -158,6 +158,16 @@ def _opened(path: Path) -> Any:
         return Image.open(path)
 
 
+def stored_from_pillow(picture: Any) -> Stored:
+    """The values of an image that Pillow has opened, not yet turned."""
+    if picture.mode in ("P", "PA"):
+        palette = np.resize(np.array(picture.getpalette() or [0], np.uint8), (256, 3))
+        return Stored(np.array(picture.getchannel(0)), palette)
+    if picture.mode in ("1", "CMYK", "YCbCr"):
+        picture = picture.convert("L" if picture.mode == "1" else "RGB")
+    return Stored(np.array(picture))
+
+
 def _read_with_pillow(path: Path) -> Stored:
     with _opened(path) as opened:
         check_size(opened.size, "it")
@@ -167,16 +177,11 @@ def _read_with_pillow(path: Path) -> Stored:
             import imagecodecs
 
             values = imagecodecs.png_decode(path.read_bytes())
-        elif opened.mode in ("P", "PA"):
-            values = np.array(opened.getchannel(0))
-            palette = np.resize(np.array(opened.getpalette() or [0], np.uint8), (256, 3))
         elif raw_mode in _FEW_BITS:
             shades = grey_ramp(_FEW_BITS[raw_mode])
             values = np.array(opened) // shades[1]
-        elif opened.mode in ("1", "CMYK", "YCbCr"):
-            values = np.array(opened.convert("L" if opened.mode == "1" else "RGB"))
         else:
-            values = np.array(opened)
+            values, palette, *_ = stored_from_pillow(opened)
         orientation = opened.getexif().get(ExifTags.Base.Orientation, 1)
         return Stored(
             upright(values, orientation),
