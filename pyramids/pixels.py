@@ -55,7 +55,8 @@ def channels_last(image: ArrayLike, spacing: Sequence[float] | None = None, chan
 def seems_channels_first(shape: Sequence[int], image_shape: Sequence[int]) -> bool:
     """Whether a map's last axes have an image's proportions, and its first axes plainly do not."""
     as_given, moved = (np.ptp(np.log(np.divide(axes, image_shape))) for axes in (shape[:-1], shape[1:]))
-    return bool(as_given > 0.1 and moved < 0.02)
+    is_square = shape[0] == shape[1]  # as from a network that resizes every image
+    return bool(as_given > 0.1 and moved < 0.02 and not is_square)
 
 
 def check_size(shape: Sequence[int], what: Any) -> None:

@@ -17,6 +17,7 @@ _OUTLIERS = 0.001  # the share at each end that may be hot or dead pixels
 _OVERSHOOT = 0.2  # how far below black noise and sharpening can reach, as a share of the range
 _MUCH_DIMMER = 8
 _OTHER_UNITS = 20  # times smaller
+_FEWEST_COUNTS = 16  # a band of integers that stays below this is empty but for noise
 
 
 class Spread(NamedTuple):
@@ -73,7 +74,8 @@ def band_gains(images: Sequence[tuple[Spread, Floats | None]]) -> tuple[float, .
     if len(peaks) < len(images) or len(set(map(len, peaks))) != 1:
         return None
     largest, own = max(max(spread.high, -spread.low) for spread, _ in images), np.max(peaks, axis=0).astype(float)
-    is_small = (own > 0) & (_OTHER_UNITS * own < largest)
+    faintest = _FEWEST_COUNTS if all(spread.kind == "integer" for spread, _ in images) else 0
+    is_small = (own > faintest) & (_OTHER_UNITS * own < largest)
     return tuple(np.divide(largest, own, out=np.ones(len(own)), where=is_small).tolist()) if is_small.any() else None
 
 

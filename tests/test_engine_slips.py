@@ -25,8 +25,8 @@ def test_structured_factors_go_by_pandas_labels():
     assert energy(gm.Parity(SCOPES, pd.Series({"y": 3, "x": 0})), [1, 1, 1, 0]) == 0
     assert energy(gm.Clause(SCOPES, pd.Series({"y": [1, 1], "x": [0, 0]})), [0, 0, 1, 1]) == 0
     assert energy(gm.AllDifferent(pd.DataFrame([[0, 1], [2, 3]]), cost=2), [0, 1, 1, 1]) == 2
-    with pytest.raises(ValueError, match="Nothing is labelled 0"):
-        gm.RobustPn([[0, 1], [2, 3]], pd.Series({"y": 10, "x": 1}))
+    with pytest.raises(ValueError, match="by position"):
+        gm.Exactly([[0, 1], [2, 3]], pd.Series({1: 2, 0: 1}))
 
 
 def test_spin_models_go_by_pandas_labels():
@@ -116,6 +116,13 @@ def test_short_forms_are_taken():
 def test_a_slip_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_saved_potts_group_opens_though_its_states_only_partly_agree(tmp_path):
+    potts = gm.Potts(())
+    potts.scopes = np.array([[0, 1]])
+    gm.FactorGraph({"a": ["off", "low"], "b": ["off", "high"]}, potts).save(tmp_path / "graph")
+    assert gm.load(tmp_path / "graph").energy({"a": "low", "b": "off"}) == 1
 
 
 def test_errors_name_no_hidden_variable():

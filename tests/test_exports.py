@@ -105,7 +105,7 @@ def test_a_folder_of_results_serves_as_masks(tmp_path):
     assert [mask.as_posix() for mask in pyr.read_dataset("set").masks] == ["set/masks/a.png"]
 
 
-def test_outputs_of_a_replaced_mask_go_unless_they_were_edited(tmp_path, caplog):
+def test_outputs_of_a_replaced_mask_move_aside_unless_they_were_edited(tmp_path, caplog):
     def left():
         return sorted(path.parent.name for path in tmp_path.glob("out/*/a.*"))
 
@@ -116,6 +116,11 @@ def test_outputs_of_a_replaced_mask_go_unless_they_were_edited(tmp_path, caplog)
     put(tmp_path / "out/polygons/a.geojson", "edited")
     assert pyr.annotate_files(fit(1 - HALVES), image, "out", overlays=False).annotated == 1
     assert left() == ["polygons"] and "a.geojson is of an earlier mask" in caplog.text
+    assert sorted(path.parent.name for path in tmp_path.glob("out/earlier/*/a.*")) == [
+        "objects",
+        "overlays",
+        "uncertainty",
+    ]
 
 
 def test_paths_to_annotate(tmp_path, monkeypatch):

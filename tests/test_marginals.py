@@ -155,4 +155,5 @@ def test_more_symmetric_phases_than_are_tried_share_evenly(kind):
     apart = np.abs(np.subtract.outer(range(k), range(k)))
     costs = 5 * (apart > 0) + (kind == "clock") * np.minimum(apart, k - apart)
     graph = gm.FactorGraph(np.full((8, 8), k), [gm.Potts(edges, 5) if kind == "potts" else gm.Table(edges, costs)])
-    np.testing.assert_allclose(gm.marginals(graph).probabilities, 1 / k, atol=1e-6)
+    both = graph.with_variables([k, k]).with_groups(other=gm.Table([(64, 65)], np.random.default_rng(0).random((k, k))))
+    np.testing.assert_allclose(gm.marginals(both).probabilities[:64], 1 / k, atol=1e-6)

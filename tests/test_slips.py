@@ -51,6 +51,11 @@ def test_a_slip_is_named(call, message):
         call()
 
 
+def test_faint_probabilities_in_bytes_are_not_taken_for_ids():
+    noisy, smooth = np.random.default_rng(0).integers(40, size=(48, 64)), np.indices((48, 64))[1] // 8
+    assert not any(pyr.refine(IMAGES[0], each.astype(np.uint8)).any() for each in (noisy, smooth))
+
+
 def test_one_array_of_another_library_is_not_split_into_rows(blocks):
     with pytest.raises(ValueError, match="Expected a list"):
         blocks.predict(pytest.importorskip("dask.array").from_array(IMAGES[0]))

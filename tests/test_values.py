@@ -172,6 +172,12 @@ def test_a_band_in_other_units_does_not_crush_the_rest(tmp_path):
     assert spreads.min() > 0.3 * spreads.max()
 
 
+def test_a_model_with_a_dim_band_sees_bytes_as_it_sees_16_bits():
+    image = (IMAGE * [257, 257, 10]).astype(np.uint16)
+    model = trained(image)
+    assert np.abs(seen(model, (image >> 8).astype(np.uint8)) - seen(model, image))[..., :2].max() < 2
+
+
 def test_saturation_is_data_in_a_float_copy_too():
     image = np.random.default_rng(0).integers(280, 320, (32, 32)).astype(np.float32)
     image[:4, :4] = 65535

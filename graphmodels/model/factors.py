@@ -210,7 +210,9 @@ class TruncatedDistance(Group):
         return edges.reshape(-1, 2)
 
     def _lay_out(self, variables: Variables) -> Lookup:
-        _check_state_order(variables, self.scopes, by_name=isinstance(self, Potts))
+        # A saved group has scopes but no written edges, and must open with the energies that it had.
+        is_new_potts = isinstance(self, Potts) and self._written is not None and len(self._written) > 0
+        _check_state_order(variables, self.scopes, by_name=is_new_potts)
         shape = tuple(_most_states(variables, ends) for ends in self.scopes.T)
         span = max(shape)
         profile = np.minimum(np.abs(np.arange(-span, span + 1.0)) ** self.power, self.cap)

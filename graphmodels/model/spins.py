@@ -88,6 +88,8 @@ def _matrix(given: Any, fields: Any) -> tuple[list[Any] | None, Any]:
             raise ValueError("Expected a square matrix, or a dict by pair.")
         if not is_frame(given):
             return None, matrix.tocsr()
+        if is_numbering(given.index.tolist()) and set(given.index) != set(given.columns):  # as read from a CSV file
+            given = given.set_axis(given.columns)
         labels = given.index.tolist()
         matrix = sparse.csr_array(in_order_of(labels, given.T).T.to_numpy(float))
         return None if is_numbering(labels) else labels, matrix

@@ -13,7 +13,7 @@ from graphmodels.errors import NotApplicableError
 from graphmodels.model.alignment import moved_scopes, moved_states
 from graphmodels.model.breakdown import Breakdown, Definition, Piece
 from graphmodels.model.groups import Group, checked_costs, copied_scopes, weigh
-from graphmodels.model.labelled import axis_labels, in_order_of, is_frame, is_series
+from graphmodels.model.labelled import axis_labels, in_order_of, is_frame, is_numbering, is_series
 from graphmodels.model.variables import Variables
 
 
@@ -59,7 +59,11 @@ class Structured(Group):
         """A Series or a DataFrame with a row for each factor, in the order of the scopes. Anything else as it is."""
         if not (is_series(values) or is_frame(values)):
             return values
-        return in_order_of(range(len(values)) if self._row_labels is None else self._row_labels, values)
+        if self._row_labels is not None:
+            return in_order_of(self._row_labels, values)
+        if not is_numbering(axis_labels(values.index)):
+            raise ValueError("The values have labels, but the scopes have none. To go by position, pass an array.")
+        return values
 
     def break_down(self, parts: Breakdown) -> None:
         """Write the factors, before weighting, as small tables.

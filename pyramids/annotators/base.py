@@ -211,16 +211,13 @@ class ImageEstimator(BaseEstimator):
         self.ids_from_ = "masks"
         self._settle_axes(examples)
         self.seed_ = _seed_from(getattr(self, "random_state", 0))
-        self.band_gains_ = None
         found = self._checked_surveys(examples)
-        self.band_gains_ = band_gains([(each.spread, each.peaks) for each in found if each.spread])
-        if self.band_gains_:
-            found = self._checked_surveys(examples)
         if not (spreads := [survey.spread for survey in found if survey.spread]):
             raise ValueError("The images hold no data: every pixel is NaN or no-data in some channel.")
         self.n_channels_ = common_channels(found)
         self.value_ranges_, exposure = training_ranges(spreads)
         self.exposure_ = tuple(exposure)
+        self.band_gains_ = band_gains([(survey.spread, survey.peaks) for survey in found if survey.spread])
         self.small_images_ = all(np.prod(survey.shape) <= SMALL_IMAGE for survey in found)
         if masks := [survey.mask for survey in found if survey.mask]:
             self.legend_ = decide_legend(masks, self.class_names, self.ignore, strokes)
@@ -256,7 +253,7 @@ class ImageEstimator(BaseEstimator):
         """Scale as the training images were, so that a dark image stays dark."""
         image = without_alpha(decoded.image, self.n_channels_, decoded.has_alpha)
         valid = decoded.valid_in(image)
-        image = with_gains(filled(image, valid), self.band_gains_)
+        image = filled(image, valid)
         if value_range is None:
             is_byte = image.dtype == np.uint8
             value_range = (
@@ -265,7 +262,8 @@ class ImageEstimator(BaseEstimator):
         truth = np.empty(0, int) if decoded.mask is None else self.legend_.encode(decoded.mask)
         if valid is not None and decoded.mask is not None:
             truth[~valid] = -1
-        return Prepared(with_channels(unit_floats(image, value_range), self.n_channels_), truth, valid, value_range)
+        floats = unit_floats(with_gains(image, self.band_gains_), value_range)
+        return Prepared(with_channels(floats, self.n_channels_), truth, valid, value_range)
 
 
 class MaskAnnotator(ImageEstimator):

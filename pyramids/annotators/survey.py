@@ -17,7 +17,7 @@ from pyramids.io.masks.reader import Mask
 from pyramids.io.polygons.source import outlines_of
 from pyramids.nodata import filled
 from pyramids.pixels import ends_in_alpha
-from pyramids.ranges import Spread, spread_of, with_gains
+from pyramids.ranges import Spread, spread_of
 
 log = logging.getLogger("pyramids")
 
@@ -52,7 +52,7 @@ def survey_example(model: Any, example: Example) -> Survey | str:
     is_alpha = ends_in_alpha(image, has_alpha)
     bands = image[..., :-1] if is_alpha else image
     valid = decoded.valid_in(bands)
-    bands = with_gains(filled(bands, valid), model.band_gains_)
+    bands = filled(bands, valid)
     spread = spread_of(bands) if valid is None or valid.any() else None
     peaks = None
     if spread and bands.dtype != np.uint8:

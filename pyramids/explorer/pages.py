@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from graphmodels.arrays import Array
-from pyramids.annotators.examples import is_path, pair_up
+from pyramids.annotators.examples import is_path, pair_up, stored_of
 from pyramids.io.collection import list_images
 from pyramids.io.origin import Origin
 
@@ -48,6 +46,6 @@ def list_pages(image: Any, images: Any, outside: Sequence[Path]) -> list[Page]:
     if missing := [str(path) for path in paths if not Path(path).expanduser().exists()]:
         raise FileNotFoundError(f"There is no file or folder {', '.join(missing)}.")
     pages = [Page(name, path) for path, name in list_images(paths, outside=outside)] if paths else []
-    arrays = (np.asanyarray(source) for source in sources if not is_path(source))
+    arrays = (stored_of(source).picture() for source in sources if not is_path(source))
     by_name = {f"image-{Origin.of(array).digest[:8]}": array for array in arrays}
     return pages + [Page(name, array) for name, array in by_name.items()]

@@ -23,7 +23,7 @@ OVERLAYS, EARLIER = "overlays", "earlier"
 _OF_PIXELS = ("probabilities", "uncertainty")
 RASTER_FOLDERS = (OVERLAYS, EARLIER, *_OF_PIXELS)  # those in a folder of masks whose images are no masks of it
 _OF_OBJECTS = {"polygons": ".geojson", "objects": ".csv"}
-KINDS = (OVERLAYS, *_OF_PIXELS, *_OF_OBJECTS)
+KINDS = (*_OF_PIXELS, *_OF_OBJECTS)
 
 
 class Outcome(NamedTuple):
@@ -78,7 +78,7 @@ class Products:
 
     def recipes(self) -> dict[str, str]:
         """The kinds that are wanted, each with the options that it depends on."""
-        kinds = [kind for kind in (*_OF_PIXELS, *_OF_OBJECTS) if getattr(self, kind)]
+        kinds = [kind for kind in KINDS if getattr(self, kind)]
         return {kind: f"{self.split} {self.min_size}" if kind in _OF_OBJECTS else "" for kind in kinds}
 
     def suffix(self, kind: str, geometry: Geometry | None) -> str:

@@ -98,7 +98,6 @@ class Results:
         overlay = self._path(OVERLAYS, name, geometry) if self.overlays and self.n_axes == 2 else None
         notes = {path: _own_note(path, origin) for path in (mask, overlay) if path}
         due = [path for path, note in notes.items() if not identity.items() <= note.items()]
-        due = list(notes) if mask in due else due  # a new mask notes its overlay's digest
         # A table cannot hold a note, so the mask's note has the recipe and the digest of each product.
         made = dict(notes[mask].get("products", {}))
         source = f"{maker} {origin.digest} "
@@ -116,7 +115,6 @@ class Results:
         outcome = label("probabilities" in kinds)
         if overlay and overlay in due:
             write_overlay(overlay, outcome.picture, outcome.indices, self.legend, identity | origin.note_for(overlay))
-            made[OVERLAYS] = source, file_digest(overlay)
         writers = self.products.writers(kinds, outcome, self.legend, geometry, self.n_axes, origin.path)
         for kind, write in writers.items():
             made[kind] = recipes[kind], _replace_product(paths[kind], write, made.get(kind, [None, None])[1])
@@ -126,9 +124,12 @@ class Results:
             _refuse_if_edited(mask, notes[mask])  # again, since labelling can take minutes
             if notes[mask] and (notes[mask]["image"] != origin.digest or "pixels" not in notes[mask]):
                 _keep_copy(self.folder, mask_name, notes[mask], pixels)
-            for kind, (recipe, digest) in made.items():
-                if kind in KINDS and not recipe.startswith(source) and not (overlay and kind == OVERLAYS):
-                    _remove_unless_edited(self._path(kind, name, geometry), digest)
+            for kind in [kind for kind in made if kind in KINDS and not made[kind][0].startswith(source)]:
+                if self._set_aside(self._path(kind, name, geometry), made[kind][1]):
+                    del made[kind]
+            if notes[mask] and not overlay and (drawn := self._path(OVERLAYS, name, geometry)).exists():
+                if (noted := read_note(drawn)) and not identity.items() <= noted.items():
+                    self._set_aside(drawn, file_digest(drawn))
             note = identity | facts | origin.note_for(mask) | {"mask": mask_name, "pixels": pixels, "products": made}
             write_classes(
                 mask, outcome.indices, self.legend, note | {"in blocks": isinstance(values, Blocks)}, geometry
@@ -138,13 +139,24 @@ class Results:
     def _path(self, kind: str, name: str, geometry: Geometry | None) -> Path:
         return self.folder / kind / (name + self.products.suffix(kind, geometry))
 
+    def _set_aside(self, product: Path, digest: str) -> bool:
+        """Move an output of an earlier mask into ``earlier/``, unless it is edited. Returns whether it is gone."""
+        if not product.exists():
+            return True
+        if file_digest(product) != digest:
+            log.warning("%s is of an earlier mask. It has been edited, so it is kept.", product)
+            return False
+        place = _earlier(self.folder, product.relative_to(self.folder), digest)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(product, place)
+        log.info("%s is of an earlier mask, and is now %s.", product, place)
+        return True
 
-def _remove_unless_edited(product: Path, digest: str) -> None:
-    """What was made from an earlier mask would be taken to describe the new one."""
-    if product.exists() and file_digest(product) == digest:
-        product.unlink()
-    elif product.exists():
-        log.warning("%s is of an earlier mask. It has been edited, so it is kept.", product)
+
+def _earlier(folder: Path, name: Path, digest: str) -> Path:
+    """Where an output goes in ``earlier/``, under a name that its content decides."""
+    stem = without_suffix(name).name
+    return (folder / EARLIER / name).with_name(f"{stem}.{digest[:12]}{name.name.removeprefix(stem)}")
 
 
 def _replace_product(path: Path, write: Callable[[Path], None], known_digest: str | None) -> str:
@@ -191,12 +203,10 @@ def _refuse_if_edited(mask: Path, note: Note) -> None:
 
 
 def _keep_copy(folder: Path, mask_name: str, note: Note, new_pixels: str) -> None:
-    """Copy a mask that may be the only one of its image into ``earlier/``, under a name that its content decides."""
+    """Copy a mask that may be the only one of its image into ``earlier/``."""
     mask = folder / mask_name
     if (pixels := _pixel_digest(_stored_values(mask, note))) != new_pixels:
-        stem = without_suffix(mask).name
-        copy = (folder / EARLIER / mask_name).with_name(f"{stem}.{pixels[:12]}{mask.name.removeprefix(stem)}")
-        with replacing(copy) as file, mask.open("rb") as original:
+        with replacing(_earlier(folder, Path(mask_name), pixels)) as file, mask.open("rb") as original:
             shutil.copyfileobj(original, file)
 
 

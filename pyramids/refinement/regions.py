@@ -47,7 +47,7 @@ def refine(
     Args:
         image: Grey or with any number of channels.
         probabilities: ``(rows, columns, K)``. For two classes, ``(rows, columns)`` is that of class 1.
-            Integers, such as 0 to 255, are scaled.
+            Integers, such as 0 to 255, are scaled. Pass a mask of class ids one-hot.
         logits: In place of the probabilities.
         class_axis: Where the classes are; 0 for PyTorch's layout.
         strength: How much to smooth. 0 gives each pixel its most likely class.
@@ -211,12 +211,21 @@ def _checked_scores(
     return scores
 
 
+def _look_like_ids(values: Ints) -> bool:
+    """Ids are small, and lie in flat patches with jumps between them. Faint probabilities are noisy or smooth."""
+    if not 1 < values.max(initial=0, where=values != 255) < _MOST_IDS:
+        return False
+    steps = np.abs(np.concatenate([np.diff(values.astype(int), axis=axis).ravel() for axis in range(values.ndim)]))
+    changes = steps[steps > 0]
+    return bool(len(changes) < 0.4 * len(steps) and np.count_nonzero(changes > 1) > 0.1 * len(changes))
+
+
 def _from_integers(scores: Array) -> Floats:
     """Probabilities that were stored as whole numbers. Several classes show the scale by their sum."""
     if scores.shape[-1] > 1:
         return scores / np.float32(max(scores.sum(axis=-1).max(), 1))
     highest = scores.max()
-    if 1 < scores.max(initial=0, where=scores != 255) < _MOST_IDS:
+    if _look_like_ids(scores[..., 0]):
         raise ValueError(
             "These look like class ids, not probabilities. Pass them one-hot, as np.eye(n_classes)[ids]. "
             "If they are probabilities out of 255, divide them by that."

@@ -9,9 +9,13 @@ from graphmodels.model.groups import LARGEST_COST, Group
 
 def averaged_over_symmetries(run: Run, component: Ints, probabilities: Floats) -> Floats:
     """Average over the states that can trade places throughout a connected component, at no change in energy."""
-    pairs = [group for group in run.graph.groups.values() if group.arity > 1]
-    is_potts = all(map(_is_potts, pairs))
-    if not (is_potts or (run.graph.variables.uniform and all(map(_is_cyclic, pairs)))):
+    is_potts = np.ones(component.max() + 1, bool)
+    is_cyclic = is_potts & run.graph.variables.uniform
+    for group in run.graph.groups.values():
+        if group.arity > 1:
+            is_potts[component[group.scopes[:, 0]]] &= _is_potts(group)
+            is_cyclic[component[group.scopes[:, 0]]] &= _is_cyclic(group)
+    if not (is_potts | is_cyclic).any():
         return probabilities
     costs = np.minimum(run.graph.variables.by_state(run.packed.unary, np.inf), LARGEST_COST)
     averaged = probabilities.copy()
@@ -19,9 +23,9 @@ def averaged_over_symmetries(run: Run, component: Ints, probabilities: Floats) -
         differs = np.zeros((component.max() + 1, costs.shape[1]), bool)
         variables, others = np.nonzero(costs != costs[:, state, None])
         differs[component[variables], others] = True
-        if not is_potts:  # a shift moves every state, so all must cost the same
-            differs |= differs.any(axis=1, keepdims=True)
-            differs[:, state] = False
+        # A shift moves every state, so all must cost the same.
+        differs[~is_potts & (differs.any(axis=1) | ~is_cyclic)] = True
+        differs[:, state] = False
         averaged[:, state] = probabilities.mean(axis=1, where=~differs[component])
     return averaged
 

@@ -54,6 +54,8 @@ def _as_frame(cases: Any) -> Any:
 
 
 def _read_csv(source: Any) -> Any:
+    if isinstance(source, io.IOBase):  # it may be read twice
+        source = io.StringIO(content) if isinstance(content := source.read(), str) else io.BytesIO(content)
     frame = pd.read_csv(source, dtype=str, keep_default_na=False)
     if not isinstance(frame.index, pd.RangeIndex):  # the rows are longer than the header, so pandas took an index
         if frame.iloc[:, -1].eq("").all():  # they end in commas, and do not begin with names as R's do
