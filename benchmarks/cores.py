@@ -7,6 +7,7 @@ takes tasks not to compete for memory or for Python's lock.
 
 import contextlib
 import heapq
+import resource
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -87,12 +88,21 @@ def cuts(data: Path) -> None:
     _report("A cut, 128³", lambda: gm.solve(volume).energy)
 
 
+def _bits(side: int) -> gm.FactorGraph:
+    rng, edges = np.random.default_rng(0), gm.grid_edges((side, side))
+    return gm.FactorGraph(np.full((side, side), 2), [gm.Table(edges, rng.normal(size=(len(edges), 2, 2)))])
+
+
 def exact(data: Path) -> None:
     """all marginals of a grid of bits"""
-    rng, edges = np.random.default_rng(0), gm.grid_edges((20, 20))
-    graph = gm.FactorGraph(np.full((20, 20), 2), [gm.Table(edges, rng.normal(size=(len(edges), 2, 2)))])
-    gm.marginals(graph.condition(dict.fromkeys(range(100), 0)), "exact")
-    _report("Exact marginals, 20×20", lambda: gm.marginals(graph, "exact").probabilities, 1)
+    graph = _bits(20)
+    _report("Exact marginals, 20×20", lambda: gm.marginals(graph, "exact").probabilities)
+
+
+def exact_memory(data: Path) -> None:
+    """the same at 22×22, where messages are worked out twice; run it alone for the memory"""
+    seconds, _ = timed(lambda: gm.marginals(_bits(22), "exact"), 1)
+    row("seconds", seconds, "peak GB", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
 
 
 def pyramid(data: Path) -> None:
@@ -112,4 +122,4 @@ def annotator(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, messages, cuts, exact, pyramid, annotator)
+    run_parts(__doc__, messages, cuts, exact, exact_memory, pyramid, annotator)
