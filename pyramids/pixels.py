@@ -24,12 +24,19 @@ _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVEL
 _CUBE_ROOT = np.where(_LEVELS > 0.008856, np.cbrt(_LEVELS), 7.787 * _LEVELS + 16 / 116).astype(np.float32)
 
 
+def n_axes_of(spacing: Sequence[float] | None) -> int:
+    """The number of spatial axes that a spacing declares, once it is known to be valid. Without one, 2."""
+    if spacing is None:
+        return 2
+    if np.shape(spacing) not in ((2,), (3,)) or not all(0 < step < math.inf for step in spacing):
+        raise ValueError(f"spacing must be two or three positive numbers, not {spacing}.")
+    return len(spacing)
+
+
 def channels_last(image: ArrayLike, spacing: Sequence[float] | None = None, channel_axis: int | None = -1) -> Array:
     """A view with one channel axis, last. There are two spatial axes, or as many as ``spacing`` has."""
     array = image if isinstance(image, np.ma.MaskedArray) else np.asarray(image)
-    n_axes = 2 if spacing is None else len(spacing)
-    if spacing is not None and not (n_axes in (2, 3) and all(0 < step < math.inf for step in spacing)):
-        raise ValueError(f"spacing must be two or three positive numbers, not {spacing}.")
+    n_axes = n_axes_of(spacing)
     if array.dtype.kind == "U":
         raise ValueError("Expected an image as an array. Read a file with read_image.")
     if array.dtype.kind not in "buif":

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from graphmodels.arrays import Floats, Ints
-from graphmodels.model.labelled import Labelled, brief, check_distinct, is_numbering, listing
+from graphmodels.model.labelled import BY_POSITION, Labelled, brief, check_distinct, is_numbering, listing
 from graphmodels.model.variables import Variables
-
-_BY_POSITION = "To go by position, pass an array."
 
 
 class OtherStatesError(ValueError):
@@ -140,7 +138,7 @@ def _rows(labels: Sequence[Any], variables: Variables, scopes: Ints, row_labels:
     in_order = arity > 1 and all(isinstance(label, Integral) for label in labels) and list(labels) == sorted(labels)
     if len(labels) == count and (in_order or is_numbering(labels)):
         return np.arange(count)
-    raise ValueError(f"Nothing is labelled {brief(missing[0])}: the labels are {listing(labels)}. {_BY_POSITION}")
+    raise ValueError(f"Nothing is labelled {brief(missing[0])}: the labels are {listing(labels)}. {BY_POSITION}")
 
 
 def _axes_by_title(costs: Labelled, variables: Variables, scopes: Ints) -> tuple[Floats, Sequence[Sequence[Any]]]:
@@ -156,7 +154,7 @@ def _axes_by_title(costs: Labelled, variables: Variables, scopes: Ints) -> tuple
         else:  # a table that a chain shares keeps its axes, whichever pair they are named after
             arrangements.add(tuple(range(len(names))))
     if len(arrangements) > 1 or any(-1 in each for each in arrangements):
-        raise ValueError(f"Axes named {listing(costs.titles)} do not fit every factor in one way. {_BY_POSITION}")
+        raise ValueError(f"Axes named {listing(costs.titles)} do not fit every factor in one way. {BY_POSITION}")
     if arrangements:
         costs = costs.transposed(arrangements.pop())
     return costs.values, costs.labels
@@ -182,7 +180,7 @@ def _state_orders(labels: Sequence[Any], variables: Variables, column: Ints) -> 
         if (row := order(states)) is None:
             raise ValueError(
                 f"Variable {brief(variables.name(index))} has the states {listing(states)}, "
-                f"but its costs are labelled {listing(labels)}. {_BY_POSITION}"
+                f"but its costs are labelled {listing(labels)}. {BY_POSITION}"
             )
         rows.append(row)
     if rows and (unused := set(range(len(labels))).difference(*rows)):

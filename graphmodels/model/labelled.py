@@ -11,6 +11,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats
 
+BY_POSITION = "To go by position, pass an array."
 _PLAIN = (np.ndarray, list, tuple, float, int)
 
 
@@ -138,8 +139,7 @@ def in_order_of(labels: Sequence[Any], rows: Any) -> Any:
     check_distinct(rows.index)
     if missing := [label for label in labels if label not in rows.index]:
         raise ValueError(
-            f"Nothing is labelled {brief(missing[0])}: the labels are {listing(rows.index.tolist())}. "
-            "To go by position, pass an array."
+            f"Nothing is labelled {brief(missing[0])}: the labels are {listing(rows.index.tolist())}. {BY_POSITION}"
         )
     return rows.loc[list(labels)]
 

@@ -13,7 +13,7 @@ from graphmodels.errors import NotApplicableError
 from graphmodels.model.alignment import moved_scopes, moved_states
 from graphmodels.model.breakdown import Breakdown, Definition, Piece
 from graphmodels.model.groups import Group, checked_costs, copied_scopes, weigh
-from graphmodels.model.labelled import axis_labels, in_order_of, is_frame, is_numbering, is_series
+from graphmodels.model.labelled import BY_POSITION, axis_labels, in_order_of, is_frame, is_numbering, is_series
 from graphmodels.model.variables import Variables
 
 
@@ -62,7 +62,7 @@ class Structured(Group):
         if self._row_labels is not None:
             return in_order_of(self._row_labels, values)
         if not is_numbering(axis_labels(values.index)):
-            raise ValueError("The values have labels, but the scopes have none. To go by position, pass an array.")
+            raise ValueError(f"The values have labels, but the scopes have none. {BY_POSITION}")
         return values
 
     def break_down(self, parts: Breakdown) -> None:

@@ -44,7 +44,7 @@ from pyramids.io.products import Outcome, with_gaps
 from pyramids.jobs import map_items
 from pyramids.metrics import Scores
 from pyramids.nodata import filled
-from pyramids.pixels import unit_floats, with_channels, without_alpha
+from pyramids.pixels import n_axes_of, unit_floats, with_channels, without_alpha
 from pyramids.ranges import BYTE, Exposure, Range, band_gains, range_for, spread_of, training_ranges, with_gains
 
 Readers = Sequence[Callable[[Annotation], Array]]
@@ -169,9 +169,7 @@ class ImageEstimator(BaseEstimator):
     @property
     def n_axes(self) -> int:
         """2 for images and 3 for volumes."""
-        if self._spacing is not None and np.ndim(self._spacing) != 1:
-            raise ValueError(f"spacing must be two or three positive numbers, not {self._spacing}.")
-        return 2 if self._spacing is None else len(self._spacing)
+        return n_axes_of(self._spacing)
 
     @property
     def _spacing(self) -> Sequence[float] | None:

@@ -20,7 +20,7 @@ from pyramids.io.images.stored import Stored, upright
 from pyramids.io.masks.reader import Mask, decode_mask
 from pyramids.io.polygons.source import Polygons, as_polygons, burnt
 from pyramids.nodata import valid_pixels
-from pyramids.pixels import channels_last, chosen_bands
+from pyramids.pixels import channels_last, chosen_bands, n_axes_of
 
 Source = ArrayLike | str | PathLike[str]
 SMALL_IMAGE, _BANDS = 1 << 20, 4  # pixels, of that many bands
@@ -98,7 +98,7 @@ def decode(
     example: Example, spacing: Sequence[float] | None, channel_axis: int | None, bands: Sequence[int] | None = None
 ) -> Decoded:
     """Read an example. The mask is checked against the image, and turned with it if need be."""
-    n_axes = 2 if spacing is None else len(spacing)
+    n_axes = n_axes_of(spacing)
     stored = stored_of(example.image, n_axes)
     if is_path(example.image) and not str(example.image).lower().endswith(".npy"):
         bands_first = channel_axis == 0 and stored.is_stack and stored.values.ndim == n_axes + 1 == 3

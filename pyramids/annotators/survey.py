@@ -58,7 +58,8 @@ def survey_example(model: Any, example: Example) -> Survey | str:
     if spread and bands.dtype != np.uint8:
         spread = spread if mask is None else _widened_for_classes(spread, bands, mask)
         if bands.shape[-1] > 1:
-            peaks = np.abs(bands.reshape(-1, bands.shape[-1]), dtype=np.float32).max(axis=0)
+            spatial = tuple(range(bands.ndim - 1))
+            peaks = np.abs([bands.min(spatial), bands.max(spatial)], dtype=np.float32).max(axis=0)
     surveyed = None
     if mask is not None:
         objects = find_objects(mask, bands) if may_be_objects(model.class_names) and polygons is None else None

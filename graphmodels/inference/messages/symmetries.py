@@ -4,7 +4,7 @@ import numpy as np
 
 from graphmodels.arrays import Floats, Ints
 from graphmodels.inference.run import Run
-from graphmodels.model.groups import LARGEST_COST, Group
+from graphmodels.model.groups import Group
 
 
 def averaged_over_symmetries(run: Run, component: Ints, probabilities: Floats) -> Floats:
@@ -13,14 +13,15 @@ def averaged_over_symmetries(run: Run, component: Ints, probabilities: Floats) -
     is_cyclic = is_potts & run.graph.variables.uniform
     for group in run.graph.groups.values():
         if group.arity > 1:
-            is_potts[component[group.scopes[:, 0]]] &= _is_potts(group)
-            is_cyclic[component[group.scopes[:, 0]]] &= _is_cyclic(group)
+            touched, (allows_all, allows_shifts) = component[group.scopes[:, 0]], _symmetries_of(group)
+            is_potts[touched] &= allows_all
+            is_cyclic[touched] &= allows_shifts
     if not (is_potts | is_cyclic).any():
         return probabilities
-    costs = np.minimum(run.graph.variables.by_state(run.packed.unary, np.inf), LARGEST_COST)
+    costs = run.graph.variables.by_state(run.packed.unary, np.inf)
     averaged = probabilities.copy()
     for state in range(costs.shape[1]):
-        differs = np.zeros((component.max() + 1, costs.shape[1]), bool)
+        differs = np.zeros((len(is_potts), costs.shape[1]), bool)
         variables, others = np.nonzero(costs != costs[:, state, None])
         differs[component[variables], others] = True
         # A shift moves every state, so all must cost the same.
@@ -30,17 +31,12 @@ def averaged_over_symmetries(run: Run, component: Ints, probabilities: Floats) -
     return averaged
 
 
-def _is_potts(group: Group) -> bool:
-    """Whether its costs stay the same under every permutation of the states. A shift and one swap make them all."""
-    if group.lookup.reach == 0:
-        return True
-    swap = np.arange(group.lookup.shape[0])
-    swap[:2] = swap[:2][::-1]
-    return _is_cyclic(group) and _is_unchanged(group, swap)
-
-
-def _is_cyclic(group: Group) -> bool:
-    return _is_unchanged(group, np.roll(np.arange(group.lookup.shape[0]), 1))
+def _symmetries_of(group: Group) -> tuple[bool, bool]:
+    """Whether its costs stay the same under every permutation of the states, and under shifts of them."""
+    states = np.arange(group.lookup.shape[0])
+    allows_shifts = _is_unchanged(group, np.roll(states, 1))
+    swap = np.concatenate([states[:2][::-1], states[2:]])  # with the shifts, one swap makes every permutation
+    return group.lookup.reach == 0 or (allows_shifts and _is_unchanged(group, swap)), allows_shifts
 
 
 def _is_unchanged(group: Group, order: Ints) -> bool:

@@ -80,11 +80,11 @@ def log_z(
         raise ImpossibleError("Every labelling is forbidden, so the partition function is zero.")
     if elimination.is_exact:
         return LogZ(upper, upper, upper, "exact")
-    best = solve(graph, seed=seed)
+    best, is_constrained = solve(graph, seed=seed), _is_constrained(run)
     # From uniform beliefs, mean field would have to search for an allowed labelling again.
-    starts = () if best.energy == math.inf else (best,) if _is_constrained(run) else (None, best)
+    starts = () if best.energy == math.inf else (best,) if is_constrained else (None, best)
     lower = max([-best.energy, *(marginals(graph, "mean_field", init=start, seed=seed).log_z for start in starts)])
-    if _is_constrained(run):
+    if is_constrained:
         estimate, method = sampled_log_z(run, max_table, chains * sweeps), "particles"
     else:
         estimate, method = _annealed(run, sweeps, chains), "annealing"
